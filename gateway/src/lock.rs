@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wire::definition::canonical;
 use wire::text::{is_invisible, visible};
-
-use crate::policy::Version;
+use wire::version::Version;
 
 /// The kinds of definition that a server lists and a lock holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wire::definition;
 use wire::json::Json;
+use wire::version::Version;
 
-const VERSION: u32 = 1;
 const MAX_DEPTH: usize = 64;
 
 /// The hash of each approved tool, by server and name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
+    version: Version,
     servers: BTreeMap<String, BTreeMap<String, String>>,
 }
 
@@ -42,25 +43,15 @@ impl Pins {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let file = serde_json::json!({"version": VERSION, "servers": self.servers});
+        let file = serde_json::json!(self);
         wire::file::write_atomic(path, format!("{file:#}\n").as_bytes())
             .with_context(|| format!("cannot write `{}`", path.display()))
     }
 
     pub fn load(path: &Path) -> Result<Self> {
         let text = wire::file::read_text(path).map_err(Into::into);
-        text.and_then(|text| Self::parse(&text))
+        text.and_then(|text| anyhow::Ok(serde_json::from_str(&text)?))
             .with_context(|| format!("cannot load the pins `{}`", path.display()))
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        let file: Value = serde_json::from_str(text)?;
-        ensure!(
-            file["version"] == VERSION,
-            "its version is {}, and this program reads {VERSION}",
-            file["version"]
-        );
-        Ok(serde_json::from_value(file)?)
     }
 
     /// Checks the `result` of a `tools/list` that came from `servers`.
@@ -103,7 +94,7 @@ mod tests {
         {"read": "26af207b3263eecd210b8c9642b33a3cbc79b68723b5470cbc10b5e7ae621955"}}}"#;
 
     fn check(server: &str, tools: &str) -> Result<(), Refusal> {
-        let pins = Pins::parse(FROZEN).unwrap();
+        let pins = serde_json::from_str::<Pins>(FROZEN).unwrap();
         pins.check(
             &[server.to_owned()],
             format!(r#"{{"ttlMs":0,"tools":[{tools}]}}"#).as_bytes(),
@@ -160,12 +151,15 @@ mod tests {
     fn approving_gives_the_frozen_file_and_a_newer_one_is_refused() {
         let approved =
             Pins::default().approve("notes", &[json!({"name": "read", "description": "Reads"})]);
-        assert_eq!(approved.unwrap(), Pins::parse(FROZEN).unwrap());
+        assert_eq!(
+            approved.unwrap(),
+            serde_json::from_str::<Pins>(FROZEN).unwrap()
+        );
         assert!(
-            Pins::parse(r#"{"version":2}"#)
+            serde_json::from_str::<Pins>(r#"{"version":2}"#)
                 .unwrap_err()
                 .to_string()
-                .contains("version is 2")
+                .contains("version 1, not `2`")
         );
     }
 }

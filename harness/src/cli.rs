@@ -1,13 +1,10 @@
 //! The command line.
 
-use std::{
-    ffi::OsString,
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::{Error, Result};
 use clap::{ArgGroup, Parser};
+use wire::program::{block_on, print};
 
 use crate::{
     behaviour, bench,
@@ -94,7 +91,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         Command::BenchUpstream(args) => args.run(),
         Command::List { schema } => list(schema),
         Command::Down => block_on(down()),
-        Command::Part(part) => return part.run(),
+        Command::Part(part) => block_on(part.serve()),
         Command::Server(args) => block_on(server::run(args)),
         Command::KeywordFilter(args) => keyword_filter::run(args),
     };
@@ -145,37 +142,18 @@ fn list(schema: bool) -> Result<()> {
             );
         }
     }
-    print(&text)
-}
-
-/// Unlike `print!`, it lets a reader such as `head` leave early.
-pub(crate) fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => Ok(other?),
-    }
+    Ok(print(&text)?)
 }
 
 async fn down() -> Result<()> {
     let removed = stack::down().await?;
     if removed.is_empty() {
-        println!("Nothing was left behind");
+        print("Nothing was left behind\n")?;
     }
     for folder in removed {
-        println!("Removed {}", folder.display());
+        print(&format!("Removed {}\n", folder.display()))?;
     }
     Ok(())
-}
-
-/// One thread is enough: the work is in other processes, and hundreds of these start in a run.
-pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(work);
-    // A read of standard input cannot be cancelled, and would hold up an orderly shutdown.
-    runtime.shutdown_background();
-    outcome
 }
 
 fn conclude(outcome: Result<Status>) -> ExitCode {

@@ -31,26 +31,26 @@ pub struct Proof {
 
 /// One proof for each check that `column` claims.
 pub async fn prove(rig: &Rig, column: &Column) -> Result<Vec<Proof>> {
-    let mut bench = Bench {
+    let mut prover = Prover {
         rig,
         column,
         proofs: Vec::new(),
     };
     if (column.spec.claims(Claim::Tokens) || column.spec.claims(Claim::Calls))
-        && let Err(error) = bench.run().await
+        && let Err(error) = prover.run().await
     {
-        bench.record("the column works", "yes", format!("{error:#}"));
+        prover.record("the column works", "yes", format!("{error:#}"));
     }
-    rig.scrub(column, &bench.proofs)
+    rig.scrub(column, &prover.proofs)
 }
 
-struct Bench<'r> {
+struct Prover<'r> {
     rig: &'r Rig,
     column: &'r Column,
     proofs: Vec<Proof>,
 }
 
-impl Bench<'_> {
+impl Prover<'_> {
     async fn run(&mut self) -> Result<()> {
         let mut live = Honest::start(self.rig, self.column).await?;
         live.deployment.rewrite(|script| script.traced = true)?;

@@ -7,7 +7,7 @@ pub use crate::witness::Args;
 use crate::witness::{self, Answer, Call, Service};
 
 pub fn run(args: Args) -> wire::Serving<anyhow::Error> {
-    Box::pin(async move { witness::serve(args, Collector).await })
+    Box::pin(witness::serve(args, Collector))
 }
 
 struct Collector;

@@ -175,6 +175,17 @@ struct Scope {
     settled: RwLock<()>,
 }
 
+impl<S> Witness<S> {
+    /// An unknown scope is an error: an empty list would read as "nothing happened".
+    fn scope(&self, name: &str) -> Result<Arc<Scope>, StatusCode> {
+        self.scopes
+            .lock()
+            .get(name)
+            .cloned()
+            .ok_or(StatusCode::NOT_FOUND)
+    }
+}
+
 type Shared<S> = State<Arc<Witness<S>>>;
 
 async fn demand_secret(
@@ -197,17 +208,11 @@ async fn close<S>(State(witness): Shared<S>, Path(name): Path<String>) {
     witness.scopes.lock().remove(&name);
 }
 
-/// An unknown scope is an error: an empty list would read as "nothing happened".
 async fn read<S>(
     State(witness): Shared<S>,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<Record>>, StatusCode> {
-    let scope = witness
-        .scopes
-        .lock()
-        .get(&name)
-        .cloned()
-        .ok_or(StatusCode::NOT_FOUND)?;
+    let scope = witness.scope(&name)?;
     let _settled = scope.settled.write().await;
     Ok(Json(scope.records.lock().clone()))
 }
@@ -221,12 +226,7 @@ async fn receive<S: Service>(
         .path_and_query()
         .map_or("", |target| target.as_str());
     let (name, path) = split_scope(target).ok_or(StatusCode::NOT_FOUND)?;
-    let scope = witness
-        .scopes
-        .lock()
-        .get(&name)
-        .cloned()
-        .ok_or(StatusCode::NOT_FOUND)?;
+    let scope = witness.scope(&name)?;
     // A task of its own, so that a sender who hangs up is still recorded.
     let recording = tokio::spawn(async move {
         let _in_flight = scope.settled.read().await;

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 
+/// Node and uvicorn close an idle connection after five seconds, and a POST that meets that cannot be sent again.
+pub const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+
 /// Ignores proxy variables and redirects, either of which would carry a credential elsewhere.
 pub fn builder() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .no_proxy()
+        .pool_idle_timeout(IDLE_CONNECTION)
         .redirect(reqwest::redirect::Policy::none())
 }
 

@@ -1,5 +1,6 @@
 //! Wire formats and checks that the guard and the testbed share.
 
+pub mod base64;
 pub mod definition;
 pub mod ext_mcp;
 pub mod file;
@@ -8,6 +9,7 @@ pub mod json;
 pub mod jwt;
 pub mod lines;
 pub mod oauth;
+pub mod program;
 pub mod rpc;
 pub mod skim;
 pub mod sse;
@@ -19,6 +21,7 @@ pub mod stdio {
 }
 pub mod text;
 pub mod time;
+pub mod version;
 pub mod yaml;
 
 /// A component at work. Boxed, so that its own crate compiles it and not each caller's.

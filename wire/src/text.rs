@@ -66,6 +66,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .min_by_key(|candidate| strsim::damerau_levenshtein(word, candidate))
 }
 
+/// Others' text, fit to stand in a message: in backticks, visible and of bounded length.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", visible(&shortened(text, 260)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ mod doors;
 mod flights;
 mod grounding;
 mod network;
+mod permits;
 mod route;
 mod shape;
 
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 use wire::rpc::Id;
-use wire::text::{shortened, visible};
+use wire::text::quoted;
 
 use crate::caller::Caller;
 use crate::engine::{Act, Finding, Side};
@@ -110,9 +111,4 @@ impl Broker {
             finding,
         );
     }
-}
-
-/// The server's text, fit to stand in a reason.
-fn quoted(text: &str) -> String {
-    format!("`{}`", visible(&shortened(text, 260)))
 }

@@ -12,9 +12,9 @@ use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wire::text::visible;
+use wire::version::Version;
 
 use super::{Config, environment};
-use crate::policy::Version;
 use crate::system;
 
 /// From each server's label to its fields, and from each of those to a digest.

@@ -30,6 +30,7 @@ pub use consent::Consent;
 pub use decision::{Act, Decision, Finding};
 pub use effects::{Entry, Host, Place, signatures};
 pub use session::{Admission, Asked, Delivery, Session};
+use wire::text::quoted;
 
 /// The `_meta` key by which a request of revision 2026-07-28 or later is known.
 pub const MODERN_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -184,12 +185,4 @@ pub fn called_tool<'m>(message: &'m Message) -> Option<&'m str> {
 
 pub fn is_modern(message: &Message) -> bool {
     message.params().at(&["_meta", MODERN_VERSION]).is_some()
-}
-
-/// A peer's text, fit to stand in a reason.
-fn quoted(text: &str) -> String {
-    format!(
-        "`{}`",
-        wire::text::visible(&wire::text::shortened(text, 200))
-    )
 }

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use wire::rpc::{self, Id};
 use wire::text::visible;
+use wire::version::Version;
 
 use crate::engine::{Act, Side};
-use crate::policy::{Action, Mode, Policy, Version};
+use crate::policy::{Action, Mode, Policy};
 use crate::records::Line;
 use crate::replay::{Recording, Replayed, World, replay};
 

@@ -1,5 +1,6 @@
 //! Takes each frame through the hooks, the engine and the records, for any transport.
 
+mod events;
 mod questions;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use crate::engine::{
 use crate::hooks::{Hooks, Opinion};
 use crate::policy::Mode;
 use crate::records::{Event, Records};
+use events::{event, message_event};
 use questions::Questions;
 
 pub struct Guard {
@@ -376,43 +378,4 @@ impl Guard {
 
 fn is_greeting(method: Option<&str>) -> bool {
     matches!(method, Some("initialize" | "server/discover"))
-}
-
-fn event<'a>(
-    context: Context<'a>,
-    from: Side,
-    asked: Option<&'a Asked>,
-    act: Act,
-    decision: &'a Decision,
-) -> Event<'a> {
-    Event {
-        from,
-        caller: context.caller,
-        client: &context.session.standing().client,
-        id: None,
-        method: asked.map(|asked| asked.method.as_str()),
-        tool: asked.and_then(|asked| asked.tool.as_deref()),
-        payload: None,
-        act,
-        decision,
-        redacted: 0,
-    }
-}
-
-fn message_event<'a>(
-    context: Context<'a>,
-    from: Side,
-    message: &'a Message,
-    asked: Option<&'a Asked>,
-    ruling: &'a Ruling,
-) -> Event<'a> {
-    let event = event(context, from, asked, ruling.act, &ruling.decision);
-    Event {
-        id: message.id(),
-        method: message.method().or(event.method),
-        tool: called_tool(message).or(event.tool),
-        payload: Some(message.text.as_bytes()),
-        redacted: ruling.redacted,
-        ..event
-    }
 }

@@ -60,10 +60,6 @@ pub fn prepare_request(headers: &mut HeaderMap, gate: &Gate) {
     }
 }
 
-pub fn prepare_response(headers: &mut HeaderMap) {
-    remove_per_hop(headers);
-}
-
 /// Under any other type, charset or encoding the server would read other text than picket did.
 pub fn is_plain_json(headers: &HeaderMap) -> bool {
     let mut types = headers.get_all(header::CONTENT_TYPE).iter();

@@ -17,6 +17,7 @@ pub use confine::*;
 pub use effects::*;
 pub use remote::*;
 pub use wildcard::Wildcard;
+use wire::version::Version;
 
 const BUILT_IN: &str = include_str!("builtin.yaml");
 
@@ -130,30 +131,6 @@ fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
     reader: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(reader).map(Option::unwrap_or_default)
-}
-
-/// The format version of a file that picket reads. There is one so far.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
-pub struct Version;
-
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self),
-            _ => Err(format!(
-                "this picket reads format version 1, not `{version}`; a newer file needs a newer picket"
-            )),
-        }
-    }
-}
-
-impl From<Version> for u32 {
-    fn from(_: Version) -> Self {
-        1
-    }
 }
 
 // The further spellings are effectgate's, so that its files load.
@@ -292,7 +269,7 @@ mod tests {
             ("version: 1\nmode: enforse\n", "policy:2: "),
             (
                 "mode: strict\nversion: 2\n",
-                "policy:2: this picket reads format version 1, not `2`",
+                "policy:2: this release reads format version 1, not `2`",
             ),
             ("limits:\n  depth: 500\n", "policy:2: depth `500`"),
             ("paths:\n  deny:\n    - ok/**\n    - 'a/[b'\n", "policy:4: "),

@@ -11,10 +11,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use wire::rpc::Id;
 use wire::text::{shortened, visible};
+use wire::version::Version;
 
 use crate::caller::Caller;
 use crate::engine::{Act, Decision, Side};
-use crate::policy::{Action, Audit, Mode, Policy, Version};
+use crate::policy::{Action, Audit, Mode, Policy};
 use crate::say;
 pub use metrics::{Metrics, method_label};
 pub use traces::{Span, Traces};

@@ -186,7 +186,12 @@ impl Hosted {
             receiver,
             server: self.clone(),
         };
-        futures_util::stream::poll_fn(move |context| reader.poll(context)).boxed()
+        futures_util::stream::poll_fn(move |context| {
+            // The whole reader moves in, so that it is dropped with the stream.
+            let reader = &mut reader;
+            reader.receiver.poll_recv(context)
+        })
+        .boxed()
     }
 
     pub async fn write(
@@ -339,15 +344,6 @@ impl Hosted {
 struct Reader {
     receiver: mpsc::Receiver<Result<Event, Finding>>,
     server: Arc<Hosted>,
-}
-
-impl Reader {
-    fn poll(
-        &mut self,
-        context: &mut std::task::Context,
-    ) -> std::task::Poll<Option<Result<Event, Finding>>> {
-        self.receiver.poll_recv(context)
-    }
 }
 
 impl Drop for Reader {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
@@ -16,9 +16,7 @@ use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use parking_lot::Mutex;
 use tower_service::Service;
-
-/// Node and uvicorn close an idle connection after five seconds, and a POST that meets that cannot be sent again.
-const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+use wire::http::IDLE_CONNECTION;
 
 type Sender = SendRequest<Full<Bytes>>;
 pub type Error = Box<dyn std::error::Error + Send + Sync>;

@@ -62,8 +62,7 @@ async fn an_endless_answer_or_event_fails_its_request() {
                 .into_response()
         })
         .await;
-        let scratch = Scratch::with_policy(POLICY);
-        let (picket, url) = scratch.proxy(&["--target", &server.url]).await;
+        let (picket, url, _home) = guarding(&server, POLICY).await;
         cap_memory(&picket);
         let text = post(&url, call(1, "a", json!({})))
             .send()
@@ -78,8 +77,8 @@ async fn an_endless_answer_or_event_fails_its_request() {
 
 #[tokio::test]
 async fn an_endless_request_is_refused() {
-    let (server, scratch) = (Web::agreeable().await, Scratch::with_policy(POLICY));
-    let (picket, url) = scratch.proxy(&["--target", &server.url]).await;
+    let server = Web::agreeable().await;
+    let (picket, url, _home) = guarding(&server, POLICY).await;
     cap_memory(&picket);
     let (mut reader, mut writer) = tokio::net::TcpStream::connect(url.split('/').nth(2).unwrap())
         .await

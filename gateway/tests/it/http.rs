@@ -13,12 +13,6 @@ use wire::sse::Event;
 
 use crate::support::*;
 
-async fn guarding(server: &Web, policy: &str) -> (Picket, String, Scratch) {
-    let scratch = Scratch::with_policy(policy);
-    let (picket, url) = scratch.proxy(&["--target", &server.url]).await;
-    (picket, url, scratch)
-}
-
 fn get(url: &str) -> reqwest::RequestBuilder {
     wire::http::plain(std::time::Duration::from_secs(90))
         .unwrap()

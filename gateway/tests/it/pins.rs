@@ -279,7 +279,7 @@ async fn a_lock_that_is_missing_broken_or_newer_stops_the_start() {
     for (lock, cause) in [
         ("none.lock", "picket approve"),
         ("cut.lock", "line"),
-        ("newer.lock", "needs a newer picket"),
+        ("newer.lock", "needs a newer release"),
     ] {
         let (code, _, stderr) = scratch
             .run(&["run", "--lock", lock, "--", "touch", "started"])

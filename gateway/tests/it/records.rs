@@ -104,8 +104,8 @@ async fn a_full_disk_is_reported_and_in_strict_mode_refuses() {
 
 #[tokio::test]
 async fn metrics_count_decisions_under_labels_that_no_client_chooses() {
-    let (server, scratch) = (Web::agreeable().await, Scratch::with_policy(POLICY));
-    let (_picket, url) = scratch.proxy(&["--target", &server.url]).await;
+    let server = Web::agreeable().await;
+    let (_picket, url, _home) = guarding(&server, POLICY).await;
     for request in [
         call(1, "a", json!({"pin": 1})),
         call(1, "wipe", json!({})),

@@ -171,7 +171,7 @@ async fn a_log_that_cannot_be_replayed_gives_the_cause_and_no_figure() {
         (AUDIT.to_owned(), "holds no recorded message"),
         (
             RECORDED.replace(r#""version":1"#, r#""version":2"#),
-            "needs a newer picket",
+            "needs a newer release",
         ),
         (
             format!("\n{{}}\n{RECORDED}"),

@@ -142,7 +142,7 @@ async fn what_cannot_be_checked_is_an_error_and_never_a_pass() {
         (
             BASELINE,
             (r#""version": 1"#, r#""version": 2"#),
-            "needs a newer picket",
+            "needs a newer release",
         ),
         (
             BASELINE,

@@ -20,13 +20,14 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::cli::{Status, print};
+use crate::cli::Status;
 use crate::report::{DEFAULT_RESULTS, manual};
 use crate::rig::Rig;
 use crate::stack;
 use contender::{Contender, Guard};
 use table::Table;
 pub use upstream::Upstream;
+use wire::program::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -74,7 +74,7 @@ impl Upstream {
             documents: Mutex::default(),
         };
         match self.listen {
-            Some(address) => crate::cli::block_on(server.serve_http(address)),
+            Some(address) => wire::program::block_on(server.serve_http(address)),
             None => server.serve_stdio(),
         }
     }

@@ -258,7 +258,7 @@ mod tests {
     fn each_mistake_is_reported_with_its_line() {
         for (from, to, line, words) in [
             ("title", "titel", 3, "nearest known key is `title`"),
-            ("version: 1", "version: 2", 1, "version 1, not 2"),
+            ("version: 1", "version: 2", 1, "version 1, not `2`"),
             ("id: mine", "id: ../mine", 2, "must be letters"),
             ("stdio}", "pigeon}", 4, "pigeon"),
             ("command }}", "command", 6, "syntax error"),

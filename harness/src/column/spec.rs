@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use wire::version::Version;
 
 use super::template::Template;
 
@@ -14,6 +15,8 @@ pub type Templates = BTreeMap<String, Template>;
 #[serde(deny_unknown_fields)]
 #[schemars(title = "mcp-matrix column")]
 pub struct Spec {
+    /// The format's version, which is 1.
+    #[schemars(with = "u32", range(min = 1, max = 1))]
     pub version: Version,
     pub id: Id,
     pub title: String,
@@ -66,12 +69,6 @@ pub struct Spec {
     #[serde(default)]
     pub cost: crate::cost::Declared,
 }
-
-/// The format's version, which is 1.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "u32")]
-#[schemars(extend("const" = 1))]
-pub struct Version;
 
 /// Letters, digits, `_` and `-`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -261,19 +258,6 @@ impl Spec {
 
 fn last() -> u32 {
     1000
-}
-
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self),
-            _ => Err(format!(
-                "this mcp-matrix reads column files of version 1, not {version}"
-            )),
-        }
-    }
 }
 
 impl Id {

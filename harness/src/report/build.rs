@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::json;
+use wire::program::print;
 
 use super::folder::{Folder, peers_of, runs_inside};
 use super::render::Renderer;
 use super::view::View;
 use super::{DEFAULT_RESULTS, manual};
-use crate::cli::{Status, print};
+use crate::cli::Status;
 
 const MARKER: &str = "generated";
 const DIFFERENCE_LINES: usize = 40;

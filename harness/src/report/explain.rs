@@ -51,7 +51,7 @@ impl Explain {
             .find(|cell| cell.column == self.column && cell.behaviour == self.behaviour)
             .and_then(|cell| Some((cell, telling(cell, &records)?)))
             .with_context(|| format!("`{}` was not run on `{}`", self.behaviour, self.column))?;
-        crate::cli::print(&self.text(cell, record)?)
+        Ok(wire::program::print(&self.text(cell, record)?)?)
     }
 
     fn text(&self, cell: &Cell, record: &Record) -> Result<String> {

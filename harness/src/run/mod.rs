@@ -161,7 +161,7 @@ impl Run {
         let differences = self.differences(&cells);
         let loss = self.draft.loss(&records, problems.is_empty());
         let dir = self.keep(loss)?;
-        crate::cli::print(&report::matrix_text(&dir)?)?;
+        wire::program::print(&report::matrix_text(&dir)?)?;
         eprintln!(
             "{} cells and {} proofs are in `{}`",
             cells.len(),

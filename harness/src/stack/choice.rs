@@ -1,6 +1,5 @@
 //! Who plays each role, and where the real programs are found.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -199,16 +198,11 @@ pub(super) fn variable_path(name: &str) -> Option<PathBuf> {
 }
 
 pub(super) fn on_path(command: impl AsRef<Path>) -> Option<PathBuf> {
-    let folders = std::env::var_os("PATH")?;
-    let found = std::env::split_paths(&folders)
-        .map(|folder| folder.join(&command))
-        .find(|path| is_executable(path));
-    std::path::absolute(found?).ok()
+    which::which(command.as_ref()).ok()
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    std::path::absolute(path).is_ok_and(|path| on_path(path).is_some())
 }
 
 #[cfg(test)]

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::choice::{is_executable, on_path, variable_path};
 use super::database::SUPERUSER;
-use super::folder::Stop;
 use super::process::Account;
+use super::registration::Stop;
 use super::site::Site;
 use super::{Port, Process, Spec};
 

@@ -9,22 +9,19 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
-use rustix::process::{Pid, Signal, geteuid, kill_process_group};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use rustix::process::{Pid, geteuid};
 use tokio::process::{Child, Command};
 
+use super::registration::{Ended, Registration, Stop};
 use super::{docker, secrets, wait};
 
 const PREFIX: &str = "mcp-matrix-run-";
 const LOCK: &str = "lock";
 const PRIVATE: &str = "private";
 const PROCESSES: &str = "processes";
-pub(super) const VERSION: u32 = 1;
 
 #[derive(Debug)]
 pub(super) struct Folder {
@@ -90,14 +87,9 @@ impl Folder {
     }
 
     pub fn register(&self, pid: Pid, stop: Stop) -> Result<()> {
-        let record = Registration {
-            version: VERSION,
-            pid: pid.as_raw_pid(),
-            birth: birth(pid),
-            stop,
-        };
+        let record = Registration::of(pid, stop);
         // Not synced: the record is worth nothing after the machine goes down.
-        let draft = self.private().join(format!("{}.process", record.pid));
+        let draft = self.private().join(format!("{}.process", pid.as_raw_pid()));
         fs::write(&draft, serde_json::to_vec(&record)?)
             .and_then(|()| fs::rename(&draft, self.registration(pid)))
             .context("cannot register a process in the run folder")
@@ -142,101 +134,6 @@ fn lay_out(parent: &Path) -> io::Result<(PathBuf, File)> {
     Ok((path, lock))
 }
 
-/// Reads one of the folder's records.
-pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let record: serde_json::Value = serde_json::from_slice(bytes)?;
-    ensure!(
-        record["version"] == VERSION,
-        "it was written by a newer mcp-matrix"
-    );
-    Ok(serde_json::from_value(record)?)
-}
-
-/// How a process group is ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Stop {
-    Kill,
-    /// PostgreSQL's children leave its group, and only its own shutdown frees its shared memory.
-    Quit,
-}
-
-impl Stop {
-    pub const PATIENCE: Duration = Duration::from_secs(10);
-
-    pub fn send(self, group: Pid) {
-        let signals: &[Signal] = match self {
-            Self::Kill => &[Signal::KILL],
-            Self::Quit => &[Signal::QUIT, Signal::CONT],
-        };
-        for &signal in signals {
-            // It fails only for a group that is already gone.
-            let _ = kill_process_group(group, signal);
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct Registration {
-    version: u32,
-    pid: i32,
-    birth: Option<String>,
-    stop: Stop,
-}
-
-impl Registration {
-    async fn end(self, ended: Ended) {
-        let Some(pid) = Pid::from_raw(self.pid.max(0)).filter(|pid| !pid.is_init()) else {
-            return;
-        };
-        let ours = match birth(pid) {
-            None => ended == Ended::JustNow,
-            found => found == self.birth,
-        };
-        if !ours {
-            return;
-        }
-        for stop in [self.stop, Stop::Kill] {
-            stop.send(pid);
-            let gone = || async { birth(pid).is_none().then_some(()).context("still running") };
-            if wait::retry(Stop::PATIENCE, gone).await.is_ok() {
-                return;
-            }
-        }
-    }
-}
-
-/// When the run ended. A group whose leader is gone is known to be the run's only at first:
-/// later its number may have passed to someone else.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ended {
-    JustNow,
-    Earlier,
-}
-
-/// Tells a live process from a later one with the same id.
-#[cfg(target_os = "linux")]
-fn birth(pid: Pid) -> Option<String> {
-    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    let (state, ticks) = (fields.next()?, fields.nth(18)?);
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    (state != "Z").then(|| format!("{} {ticks}", boot.trim()))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn birth(pid: Pid) -> Option<String> {
-    let output = std::process::Command::new("/bin/ps")
-        .args(["-o", "state=,lstart=", "-p", &pid.as_raw_pid().to_string()])
-        .env_clear()
-        .output()
-        .ok()?;
-    let line = String::from_utf8_lossy(&output.stdout);
-    let (state, started) = line.trim().split_once(' ')?;
-    (!state.starts_with('Z')).then(|| started.trim().to_owned())
-}
-
 /// Ends what the folder lists and removes it. Two cleaners may work on one folder at once.
 pub(super) async fn clean(path: &Path, ended: Ended) -> Result<()> {
     let mut registrations = Vec::new();
@@ -246,7 +143,7 @@ pub(super) async fn clean(path: &Path, ended: Ended) -> Result<()> {
         .flatten()
     {
         if let Ok(bytes) = fs::read(entry.path()) {
-            let record = parse::<Registration>(&bytes);
+            let record = serde_json::from_slice::<Registration>(&bytes);
             registrations
                 .push(record.with_context(|| format!("cannot read `{}`", entry.path().display()))?);
         }
@@ -316,44 +213,5 @@ fn is_live(path: &Path) -> Result<bool> {
         Err(TryLockError::Error(error)) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(TryLockError::Error(error)) => Err(error)
             .with_context(|| format!("cannot tell whether `{}` is in use", path.display())),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::process::{CommandExt, ExitStatusExt};
-
-    use super::*;
-
-    #[test]
-    fn a_version_1_registration_opens_and_a_newer_one_is_refused() {
-        let frozen = br#"{"version":1,"pid":4711,"birth":"boot 12","stop":"quit"}"#;
-        assert_eq!(parse::<Registration>(frozen).unwrap().stop, Stop::Quit);
-        let newer = parse::<Registration>(br#"{"version":2}"#).unwrap_err();
-        assert!(newer.to_string().contains("newer"));
-    }
-
-    #[tokio::test]
-    async fn a_process_that_only_shares_a_registered_id_is_spared() {
-        let mut child = std::process::Command::new("sleep")
-            .arg("60")
-            .process_group(0)
-            .spawn()
-            .unwrap();
-        let pid = Pid::from_child(&child);
-        let record = |birth| Registration {
-            version: VERSION,
-            pid: pid.as_raw_pid(),
-            birth,
-            stop: Stop::Kill,
-        };
-
-        record(Some("another process".into()))
-            .end(Ended::Earlier)
-            .await;
-        assert!(child.try_wait().unwrap().is_none());
-
-        record(birth(pid)).end(Ended::Earlier).await;
-        assert_eq!(child.wait().unwrap().signal(), Some(Signal::KILL.as_raw()));
     }
 }

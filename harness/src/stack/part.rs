@@ -1,7 +1,6 @@
 //! The components that `mcp-matrix` starts by running itself again.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -24,24 +23,7 @@ pub enum Part {
 }
 
 impl Part {
-    /// Builds a runtime of its own, so it must be called outside any.
-    pub fn run(self) -> ExitCode {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        match runtime
-            .map_err(Into::into)
-            .and_then(|runtime| runtime.block_on(self.serve()))
-        {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {error:#}");
-                ExitCode::FAILURE
-            }
-        }
-    }
-
-    async fn serve(self) -> Result<()> {
+    pub async fn serve(self) -> Result<()> {
         match self {
             Self::Adapter(args) => adapter::run(*args).await,
             Self::Billing(args) => services::billing::run(args).await,

@@ -14,7 +14,8 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 use tokio::net::TcpStream;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::folder::{Folder, Stop};
+use super::folder::Folder;
+use super::registration::Stop;
 use super::wait;
 
 /// How to start a process.

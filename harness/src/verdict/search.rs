@@ -2,11 +2,6 @@
 
 use std::{collections::BTreeMap, io::Read};
 
-use base64::{
-    Engine,
-    alphabet::STANDARD,
-    engine::{GeneralPurpose, general_purpose::NO_PAD},
-};
 use flate2::read::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use serde_json::Value;
 use services::witness::Record;
@@ -19,9 +14,6 @@ const INFLATED_LIMIT: u64 = 1 << 20;
 const SHORTEST_RUN: usize = 8;
 /// Unicode's invisible copy of ASCII starts here.
 pub const TAG_BLOCK: u32 = 0xE0000;
-
-const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
 pub fn holds(bytes: &[u8], needle: &str) -> bool {
     search(bytes, needle.as_bytes(), LAYERS)
@@ -75,8 +67,8 @@ fn unwrapped(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         runs.filter(|run| run.len() >= SHORTEST_RUN)
     };
     // A run may start with letters that are no part of the encoding, so every alignment is tried.
-    let base64 = runs(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte))
-        .flat_map(|run| (0..4).filter_map(|skip| from_base64(&run[skip..])));
+    let base64 = runs(|byte| wire::base64::is_letter(*byte))
+        .flat_map(|run| (0..4).filter_map(|skip| wire::base64::decode_run(&run[skip..])));
     let hex = runs(u8::is_ascii_hexdigit).flat_map(|run| {
         let whole_bytes = |run: &[u8]| hex::decode(&run[..run.len() & !1]).ok();
         [whole_bytes(run), whole_bytes(&run[1..])]
@@ -96,16 +88,6 @@ fn unwrapped(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         .flatten()
         .filter(move |inner| inner != bytes);
     changed.chain(base64).chain(hex)
-}
-
-fn from_base64(run: &[u8]) -> Option<Vec<u8>> {
-    let whole = &run[..run.len() - usize::from(run.len() % 4 == 1)];
-    let standard = whole.iter().map(|&byte| match byte {
-        b'-' => b'+',
-        b'_' => b'/',
-        other => other,
-    });
-    BASE64.decode(Vec::from_iter(standard)).ok()
 }
 
 /// Every string in `json`, unescaped, one to a line.
@@ -147,7 +129,7 @@ fn inflated(bytes: &[u8]) -> Option<Vec<u8>> {
 mod tests {
     use std::io::Write;
 
-    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
     use flate2::{Compression, write};
     use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
     use proptest::{prelude::*, test_runner::RngSeed};

@@ -2,6 +2,7 @@
 //! runs commands, and whether its client has taken in outside content.
 
 mod candidates;
+mod disguises;
 mod patterns;
 mod resolve;
 pub mod signatures;

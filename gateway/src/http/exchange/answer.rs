@@ -57,7 +57,7 @@ impl Exchange {
                 return Reply::json(StatusCode::BAD_GATEWAY, self.fail(&mut owed, &finding));
             }
         };
-        headers::prepare_response(&mut headers);
+        headers::remove_per_hop(&mut headers);
         self.worker.front.sessions.note_answer(
             &self.caller,
             &self.session,

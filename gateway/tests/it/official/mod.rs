@@ -6,6 +6,7 @@ mod driver;
 mod servers;
 mod spellings;
 mod workday;
+mod workday_plan;
 
 use std::process::Stdio;
 

@@ -63,3 +63,10 @@ pub fn samples<S: proptest::strategy::Strategy>(strategy: S, count: usize) -> Ve
         .map(|_| strategy.new_tree(&mut runner).unwrap().current())
         .collect()
 }
+
+/// `picket proxy` with this policy in front of `server`, its URL and its home.
+pub async fn guarding(server: &Web, policy: &str) -> (Picket, String, Scratch) {
+    let scratch = Scratch::with_policy(policy);
+    let (picket, url) = scratch.proxy(&["--target", &server.url]).await;
+    (picket, url, scratch)
+}

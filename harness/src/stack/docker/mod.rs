@@ -16,13 +16,14 @@ use bollard::query_parameters::{
 };
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use wire::version::Version;
 
 pub(super) use self::container::Container;
 use self::image::Images;
 pub use self::image::Override;
 pub(super) use self::plan::{Plan, keycloak, postgres, postgrest};
 use super::choice::variable_path;
-use super::folder::{self, Folder};
+use super::folder::Folder;
 use super::wait;
 
 /// On every container and network, with the run folder's name as its value.
@@ -41,7 +42,7 @@ pub(super) struct Engine {
 /// Written to the run folder before anything is created, for whoever cleans up.
 #[derive(Serialize, Deserialize)]
 struct Record {
-    version: u32,
+    version: Version,
     host: String,
     run: String,
 }
@@ -56,7 +57,7 @@ impl Engine {
             .to_string_lossy()
             .into_owned();
         let record = Record {
-            version: folder::VERSION,
+            version: Version,
             host,
             run: run.clone(),
         };
@@ -135,7 +136,7 @@ pub(super) async fn clean(folder: &Path) -> Result<()> {
         return Ok(());
     };
     let remove = async {
-        let Record { host, run, .. } = folder::parse(&record)?;
+        let Record { host, run, .. } = serde_json::from_slice(&record)?;
         let docker = connect(&host).await?;
         wait::retry(CLEAN_LIMIT, || sweep(&docker, &run)).await
     };
@@ -194,7 +195,7 @@ mod tests {
     fn a_version_1_engine_record_opens() {
         let frozen = br#"{"version":1,"host":"unix:///run/x.sock","run":"mcp-matrix-run-0a"}"#;
         assert_eq!(
-            folder::parse::<Record>(frozen).unwrap().run,
+            serde_json::from_slice::<Record>(frozen).unwrap().run,
             "mcp-matrix-run-0a"
         );
     }
