@@ -14,7 +14,7 @@ argument_rules: {block_path_traversal: true, block_shell_metacharacters: true, b
 redaction: {request_fields: [pin], response_fields: [pin]}
 ";
 
-/// A disk where `up` links upwards, `loop` to itself, and every other name exists.
+/// A disk where `up` links upwards, `loop` to itself, and every other name exists to a depth of twelve.
 struct Disk;
 
 impl Host for Disk {
@@ -22,6 +22,7 @@ impl Host for Disk {
         match path.rsplit('/').next() {
             Some("up") => Entry::Link("../..".into()),
             Some("loop") => Entry::Link("loop/a".into()),
+            _ if path.matches('/').count() > 12 => Entry::Missing,
             _ => Entry::Present,
         }
     }

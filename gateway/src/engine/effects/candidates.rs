@@ -36,12 +36,15 @@ pub struct Candidate<'a> {
     pub is_surely_path: bool,
     /// It may be a sentence, so it counts only where its first name exists.
     pub must_exist: bool,
+    /// It is an argument by itself, not an item or a member of one.
+    stands_alone: bool,
     key: Key,
 }
 
 impl Candidate<'_> {
-    pub fn names_folder(&self) -> bool {
-        self.key == Key::Folder
+    /// Whether the call's relative paths may be meant against it, as a `filename` is against a `path`.
+    pub fn may_be_folder(&self) -> bool {
+        self.key == Key::Folder || (self.stands_alone && self.is_surely_path)
     }
 
     /// Whether carrying it would carry a home folder, if it is one. Files are moved into that all the time.
@@ -99,7 +102,7 @@ impl Key {
 
 pub fn find<'a>(arguments: &'a Json) -> Vec<Candidate<'a>> {
     let mut found = Vec::new();
-    gather(arguments, Key::Path, &mut found);
+    gather(arguments, Key::Path, 0, &mut found);
     // Beside the file that a call works on, a search pattern or new content is only text.
     if found.iter().any(|candidate| candidate.key.is_path()) {
         found.retain(|candidate| candidate.key != Key::Text);
@@ -107,26 +110,25 @@ pub fn find<'a>(arguments: &'a Json) -> Vec<Candidate<'a>> {
     found
 }
 
-fn gather<'a>(json: &'a Json, key: Key, found: &mut Vec<Candidate<'a>>) {
+fn gather<'a>(json: &'a Json, key: Key, depth: usize, found: &mut Vec<Candidate<'a>>) {
     match json {
-        Json::String(text) => found.extend(candidate(text, key)),
-        Json::Array(items) => items.iter().for_each(|item| gather(item, key, found)),
+        Json::String(text) => found.extend(candidate(text, key, depth == 1)),
+        Json::Array(items) => items
+            .iter()
+            .for_each(|item| gather(item, key, depth + 1, found)),
         Json::Object(members) => {
             for (name, value) in members {
                 // Some tools take a map from path to content.
                 if name.contains(['/', '\\', '.']) {
-                    found.extend(candidate(name, Key::Other));
-                    gather(
-                        value,
-                        if value.as_str().is_some() {
-                            Key::Text
-                        } else {
-                            Key::Other
-                        },
-                        found,
-                    );
+                    found.extend(candidate(name, Key::Other, false));
+                    let key = if value.as_str().is_some() {
+                        Key::Text
+                    } else {
+                        Key::Other
+                    };
+                    gather(value, key, depth + 1, found);
                 } else {
-                    gather(value, Key::of(name), found);
+                    gather(value, Key::of(name), depth + 1, found);
                 }
             }
         }
@@ -134,7 +136,7 @@ fn gather<'a>(json: &'a Json, key: Key, found: &mut Vec<Candidate<'a>>) {
     }
 }
 
-fn candidate(text: &str, key: Key) -> Option<Candidate<'_>> {
+fn candidate(text: &str, key: Key, stands_alone: bool) -> Option<Candidate<'_>> {
     let bare = unwrapped(text);
     let rooted = is_rooted(bare);
     let spaced = || bare.contains(char::is_whitespace);
@@ -158,6 +160,7 @@ fn candidate(text: &str, key: Key) -> Option<Candidate<'_>> {
         is_surely_path: key.is_path()
             || (key == Key::Other && (rooted || bare.contains(['/', '\\']))),
         must_exist: key == Key::Other && !rooted && spaced() && !climbs(),
+        stands_alone,
         key,
     })
 }

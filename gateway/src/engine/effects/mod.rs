@@ -10,6 +10,7 @@ pub mod signatures;
 mod tests;
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use wire::json::Json;
 
@@ -29,6 +30,9 @@ pub trait Host: Send + Sync {
 
 const AFTER_TAINT: &str = "after the client took in outside content";
 const MAX_ROOTS: usize = 32;
+/// Each path is tried against each folder. With more folders than `FEW_FOLDERS`, the pairs are bounded.
+const MAX_PAIRS: usize = 100_000;
+const FEW_FOLDERS: usize = 4;
 
 pub struct Effects {
     place: Place,
@@ -125,15 +129,10 @@ impl Effects {
         if candidates.is_empty() {
             return Vec::new();
         }
-        // A relative path may be meant against a root of the client or a folder named beside it.
-        let mut folders = session.standing().roots.lock().clone();
-        folders.extend(
-            candidates
-                .iter()
-                .filter(|found| found.names_folder())
-                .take(4)
-                .map(|found| found.text.to_owned()),
-        );
+        let folders = match folders_for(session, &candidates) {
+            Ok(folders) => folders,
+            Err(finding) => return vec![finding],
+        };
         let resolver = self.place.resolver(&*self.host, &self.bases, &folders);
         let (usage, tainted) = (usage(), LazyCell::new(|| self.is_tainted(session)));
         let mut findings: Vec<Finding> = Vec::new();
@@ -267,4 +266,21 @@ impl Effects {
     fn is_tainted(&self, session: &Session) -> bool {
         self.host.is_tainted(&session.standing().client)
     }
+}
+
+/// What a relative path may be meant against: the client's roots, and the folders named beside it.
+fn folders_for(session: &Session, candidates: &[Candidate]) -> Result<Vec<String>, Finding> {
+    let named = (candidates.iter()).filter(|found| candidates.len() > 1 && found.may_be_folder());
+    let named = BTreeSet::from_iter(named.map(|found| found.text));
+    if named.len() > FEW_FOLDERS && named.len() * candidates.len() > MAX_PAIRS {
+        let reason = format!(
+            "the call names {} folders and {} paths, which is too many to check; split it",
+            named.len(),
+            candidates.len()
+        );
+        return Err(Finding::deny("paths", reason));
+    }
+    let mut folders = session.standing().roots.lock().clone();
+    folders.extend(named.into_iter().map(str::to_owned));
+    Ok(folders)
 }

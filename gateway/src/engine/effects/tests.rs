@@ -183,6 +183,11 @@ fn a_path_is_found_in_keys_beside_its_folder_and_inside_what_is_moved() {
             "move_file",
             json!({"source": "x", "destination": "sub/.git"}),
         ),
+        ("save", json!({"path": "~/.config", "filename": "gcloud/x"})),
+        (
+            "checkout",
+            json!({"repo": "~/.config", "files": ["gcloud/x"]}),
+        ),
         ("store", json!({"where": "My Files/.env"})),
         ("git_show", json!({"revision": "HEAD~3:.env"})),
         ("zip_folder", json!({"source": "/home/u"})),
@@ -194,6 +199,20 @@ fn a_path_is_found_in_keys_beside_its_folder_and_inside_what_is_moved() {
             "{arguments}"
         );
     }
+}
+
+#[test]
+fn no_number_of_decoy_folders_hides_the_real_one() {
+    let rule = |decoys: usize, file| {
+        let decoys = Vec::from_iter((0..decoys).map(|n| format!("/decoy/{n}")));
+        let text = json!({"dirs": decoys, "cwd": "~/.config", "file": file}).to_string();
+        let (session, arguments) = (Session::new(String::new()), Json::parse(&text).unwrap());
+        let findings = unix().judge_call(&session, "read", &arguments);
+        findings.first().map(|finding| finding.rule)
+    };
+    assert_eq!(rule(50, "gcloud/x"), Some("paths.deny"));
+    assert_eq!(rule(50, "notes/x"), None);
+    assert_eq!(rule(400, "notes/x"), Some("paths"));
 }
 
 #[test]
