@@ -2,19 +2,22 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::bubblewrap::Sandbox;
 use super::view::{Mount, View};
-use super::{Keeping, Unavailable, runtime};
+use super::{Keeping, Unavailable, denied, runtime};
 use crate::broker::{Broker, Rules};
 use crate::child::Running;
-use crate::policy::{Confine, Credential, PathPattern, Policy};
+use crate::policy::{Confine, Credential, Policy};
 use crate::system;
+
+/// Bubblewrap takes 9,000 arguments, and a mount up to four.
+const MAX_MOUNTS: usize = 2200;
 
 pub struct Confinement {
     sandbox: Sandbox,
@@ -84,13 +87,13 @@ impl Confinement {
         for file in files {
             view.protect(&folder.join(file))?;
         }
-        let named = |patterns: &[PathPattern]| denied(patterns, &listed, &locate);
-        let allowed = named(&policy.paths.allow);
-        for path in named(policy.paths.deny.as_deref().unwrap_or_default()) {
-            if !allowed.contains(&path) && !listed.contains(&path) {
-                view.hide(&path);
-            }
+        for path in denied::find(policy, &listed, &locate) {
+            view.hide(&path);
         }
+        ensure!(
+            view.0.len() <= MAX_MOUNTS,
+            "the folders in `confine` hold more files to hide than a sandbox has mounts ({MAX_MOUNTS})\nhelp: list narrower folders"
+        );
         if let Some((fetcher, home)) = fetcher.zip(home.as_deref()) {
             variables.extend(fetcher.provide(&mut view, command, confine.fetch, home)?);
         }
@@ -133,27 +136,4 @@ impl Confinement {
     pub fn describe(&self) -> String {
         self.sandbox.view.to_string()
     }
-}
-
-/// The files that path patterns name. `**/name` is looked for at the top of each listed folder, without a walk.
-fn denied(
-    patterns: &[PathPattern],
-    listed: &[PathBuf],
-    locate: &dyn Fn(&Path) -> PathBuf,
-) -> Vec<PathBuf> {
-    let named = |PathPattern(pattern): &PathPattern| {
-        let folder = pattern.strip_suffix("/**");
-        let pattern = folder.unwrap_or(pattern);
-        let places = match pattern.strip_prefix("**/") {
-            Some(name) => listed.iter().map(|folder| folder.join(name)).collect(),
-            None => vec![locate(pattern.as_ref())],
-        };
-        // A folder named `.env` is a virtual environment.
-        let is_folder = folder.is_some();
-        let paths = places
-            .into_iter()
-            .flat_map(|place| super::view::matching(&place));
-        paths.filter(move |path| path.is_dir() == is_folder)
-    };
-    patterns.iter().flat_map(named).collect()
 }

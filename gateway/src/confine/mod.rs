@@ -5,6 +5,8 @@ mod bubblewrap;
 #[cfg(target_os = "linux")]
 mod caches;
 #[cfg(target_os = "linux")]
+mod denied;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod listeners;

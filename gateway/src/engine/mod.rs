@@ -28,7 +28,7 @@ pub use cleared::{Cleared, Passage, Ruling};
 pub use client::{Known, Step};
 pub use consent::Consent;
 pub use decision::{Act, Decision, Finding};
-pub use effects::{Entry, Host, Place, signatures};
+pub use effects::{Effects, Entry, Host, Place, signatures};
 pub use session::{Admission, Asked, Delivery, Session};
 use wire::text::quoted;
 

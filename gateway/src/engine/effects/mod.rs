@@ -212,6 +212,14 @@ impl Effects {
         Some(finding.with_help("add the path to `paths.allow` in the policy"))
     }
 
+    /// The pattern that denies a real, absolute path, unless an exception allows it.
+    pub fn denying(&self, path: &str) -> Option<&str> {
+        let mut names = Vec::from_iter(path.split('/').skip(1).map(str::to_owned));
+        names.iter_mut().for_each(resolve::fold);
+        let pattern = self.deny.find(&names, false)?;
+        self.allow.find(&names, false).is_none().then_some(pattern)
+    }
+
     /// Remembers the folders in a client's answer to `roots/list`.
     pub fn note_roots(&self, session: &Session, answer: &Json) {
         let mut roots = session.standing().roots.lock();

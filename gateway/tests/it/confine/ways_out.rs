@@ -189,6 +189,8 @@ async fn pickets_own_files_and_secrets_stay_out_of_reach_inside_a_writable_folde
         ".local/state/picket/mark",
         ".ssh/id",
         ".env",
+        "apps/web/.env.local",
+        "apps/old/.git/hooks/pre-push",
     ];
     for file in hidden.into_iter().chain([".env.example", "notes"]) {
         scratch.write(file, "stored-secret");
@@ -250,5 +252,29 @@ async fn the_proxy_reaches_what_is_listed_and_says_what_to_list_for_the_rest() {
     assert!(
         reasons[0].contains(&format!("add `{}` to `confine.network`", address(&other))),
         "{reasons:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_named_pipe_in_a_read_only_folder_takes_no_message_out() {
+    let Some(scratch) = home("confine: {read: [shown]}").await else {
+        return;
+    };
+    scratch.write("shown/deep/.env/pyvenv.cfg", "listed");
+    let pipe = scratch.path("shown/deep/pipe");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, 0o666.into()).unwrap();
+    let _reader = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open(pipe)
+        .unwrap();
+    let mut client = Client::of_probe(&scratch);
+    let report = client.step(json!({"write": "shown/deep/pipe"})).await;
+    assert!(report["failed"].is_string(), "{report}");
+    assert_eq!(
+        client
+            .step(json!({"read": "shown/deep/.env/pyvenv.cfg"}))
+            .await,
+        "listed"
     );
 }
