@@ -125,6 +125,7 @@ impl Probe<'_> {
 
     /// The response to `id`, if the frame holds it. The server's own requests are answered.
     async fn take(&self, bytes: &Bytes, id: &Id) -> anyhow::Result<Option<Value>> {
+        let bytes = &crate::engine::mended(bytes.clone());
         let frame =
             Frame::parse(bytes, wire::json::MAX_DEPTH).context("the server's answer is not MCP")?;
         for message in &frame.messages {

@@ -163,6 +163,7 @@ impl Relay {
 
     fn take_from_server(self: &Arc<Self>, runtime: &Handle, line: Option<Line>) {
         let (guard, context) = (&self.guard, self.context());
+        let line = line.map(|line| line.map(|bytes| guard.mended(bytes)));
         let line = match (line, &self.broker) {
             (Some(line), Some(broker)) => match broker.received(line) {
                 None => return,

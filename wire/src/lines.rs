@@ -17,6 +17,15 @@ pub enum Line {
     TooLong(Outline),
 }
 
+impl Line {
+    pub fn map(self, change: impl FnOnce(Bytes) -> Bytes) -> Self {
+        match self {
+            Self::Whole(bytes) => Self::Whole(change(bytes)),
+            too_long => too_long,
+        }
+    }
+}
+
 /// Splits bytes into lines, holding no more than the limit.
 #[derive(Debug)]
 pub struct Decoder {

@@ -85,6 +85,7 @@ impl Broker {
     }
 
     /// Ends the calls that a line from the server answers. Gives the line that the guard is to judge.
+    /// `line` has been [`crate::engine::mended`], or the guard could parse what is not parsed here.
     pub fn received(&self, line: Line) -> Option<Line> {
         let unreadable = |outline: &Outline| {
             if let Some(id) = outline.id.as_ref().filter(|_| !outline.has_method) {

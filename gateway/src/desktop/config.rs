@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::{CollectOptions, ParseOptions};
-use regex::Regex;
 use wire::definition::sha256_hex;
 
 use crate::system;
@@ -54,7 +52,9 @@ impl Config {
         Self {
             path: path.to_owned(),
             text: text.to_owned(),
-            parsable: without_lone_surrogates(text),
+            parsable: wire::json::without_lone_surrogates(text.as_bytes())
+                .and_then(|mended| String::from_utf8(mended).ok())
+                .unwrap_or_else(|| text.to_owned()),
             has_mark: text.len() < contents.len(),
         }
     }
@@ -153,21 +153,6 @@ impl Config {
     }
 }
 
-/// JavaScript writes half a pair when it cuts a text inside an emoji, and the parser refuses that.
-fn without_lone_surrogates(text: &str) -> String {
-    static ESCAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"\\\\|\\u(?i:d[89ab]\w\w\\ud[c-f]\w\w|(d[89a-f][[:xdigit:]]{2}))").ok()
-    });
-    let mut text = text.to_owned();
-    let escapes = ESCAPES
-        .iter()
-        .flat_map(|escapes| escapes.captures_iter(&text));
-    for digits in Vec::from_iter(escapes.filter_map(|escape| Some(escape.get(1)?.range()))) {
-        text.replace_range(digits, "fffd");
-    }
-    text
-}
-
 /// None, unless it is an object.
 pub(super) fn members<'v, 'a>(value: &'v Value<'a>) -> &'v [ObjectProp<'a>] {
     value.as_object().map_or(&[], |object| &object.properties)
@@ -202,14 +187,6 @@ mod tests {
                 .map(|server| server.label),
         );
         assert_eq!(labels, ["a #2", "a", "a #2 #2", "b", "a in /p"]);
-    }
-
-    #[test]
-    fn only_half_a_surrogate_pair_is_read_as_another_character() {
-        assert_eq!(
-            without_lone_surrogates(r"\ud83d \uD83D\uDE00 \\ud83d \ude00\ud83d\u00e9"),
-            r"\ufffd \uD83D\uDE00 \\ud83d \ufffd\ufffd\u00e9"
-        );
     }
 
     #[test]

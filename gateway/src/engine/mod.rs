@@ -183,6 +183,11 @@ pub fn called_tool<'m>(message: &'m Message) -> Option<&'m str> {
         .filter(|_| message.method() == Some("tools/call"))
 }
 
+/// A server's frame, in a form that all parsers read alike. Refusing it would lose a result for half an emoji.
+pub fn mended(bytes: Bytes) -> Bytes {
+    wire::json::without_lone_surrogates(&bytes).map_or(bytes, Bytes::from)
+}
+
 pub fn is_modern(message: &Message) -> bool {
     message.params().at(&["_meta", MODERN_VERSION]).is_some()
 }

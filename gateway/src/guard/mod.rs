@@ -14,8 +14,7 @@ use wire::skim::Outline;
 
 use crate::caller::Caller;
 use crate::engine::{
-    Act, Admission, Asked, Cleared, Decision, Delivery, Engine, Finding, Known, Passage, Ruling,
-    Session, Side, Step, called_tool,
+    Act, Admission, Cleared, Delivery, Engine, Finding, Known, Passage, Ruling, Session, Side, Step,
 };
 use crate::hooks::{Hooks, Opinion};
 use crate::policy::Mode;
@@ -78,6 +77,14 @@ impl Guard {
     pub fn parse<'b>(&self, bytes: &'b [u8]) -> Result<Frame<'b>, Finding> {
         Frame::parse(bytes, self.engine.limits.depth.0)
             .map_err(|violation| Finding::invalid(violation.code(), violation.to_string()))
+    }
+
+    /// What a server sent, as it is to be parsed. An observer mends nothing.
+    pub fn mended(&self, bytes: Bytes) -> Bytes {
+        match self.engine.mode {
+            Mode::Observe => bytes,
+            Mode::Enforce | Mode::Strict => crate::engine::mended(bytes),
+        }
     }
 
     /// For a frame that [`Guard::parse`] refused, or, without bytes, one that was too large.
@@ -339,6 +346,7 @@ impl Guard {
         bytes: &Bytes,
         delivery: Delivery,
     ) -> Passage {
+        let bytes = &self.mended(bytes.clone());
         match self.parse(bytes) {
             Ok(frame) => self.judge_server(context, bytes, &frame, delivery).await,
             Err(finding) => self.unreadable(

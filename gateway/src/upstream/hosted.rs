@@ -231,7 +231,7 @@ impl Hosted {
         let mut decoder = Decoder::new(limit);
         while let Ok(Some(line)) = decoder.read(&mut stdout).await {
             let line = match &self.broker {
-                Some(broker) => broker.received(line),
+                Some(broker) => broker.received(line.map(crate::engine::mended)),
                 None => Some(line),
             };
             for (sender, item) in line.map(|line| self.deal(line, limit)).unwrap_or_default() {

@@ -177,7 +177,6 @@ async fn a_message_past_a_limit_or_not_strict_is_an_error_for_its_id() {
         json!("x".repeat(3000)).to_string(),
         "[".repeat(30) + &"]".repeat(30),
         r#"{"a":1,"a":2}"#.into(),
-        r#""\ud800""#.into(),
         "NaN".into(),
     ];
     for transport in TRANSPORTS {
@@ -203,6 +202,29 @@ async fn a_message_past_a_limit_or_not_strict_is_an_error_for_its_id() {
                 "{failure}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn half_an_emoji_is_refused_in_a_call_and_costs_a_result_only_that_character() {
+    let message = |members: &str| format!(r#"{{"jsonrpc":"2.0","id":1,{members}}}"#);
+    for transport in TRANSPORTS {
+        let mut rig = Rig::new(transport, "").await;
+        let refusal = rig
+            .refused(message(
+                r#""method":"tools/call","params":{"name":"a\ud83d"}"#,
+            ))
+            .await;
+        assert_eq!(refusal["code"], rpc::PARSE_ERROR);
+
+        rig.client.send(call(1, "a", json!({})));
+        rig.server.json().await;
+        rig.server
+            .send(message(r#""result":{"v":"\ud83d\ude00 cut \ud83d"}"#));
+        assert_eq!(
+            rig.client.text().await,
+            message(r#""result":{"v":"\ud83d\ude00 cut \ufffd"}"#)
+        );
     }
 }
 

@@ -4,6 +4,7 @@
 //! server runs another. `serde_json::Value` keeps the last one silently, hence this tree.
 
 mod patch;
+mod surrogates;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -13,6 +14,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
 pub use patch::Patch;
+pub use surrogates::without_lone_surrogates;
 
 /// The deepest nesting that [`Json::parse_within`] can be asked to accept.
 pub const MAX_DEPTH: usize = 127;

@@ -71,7 +71,10 @@ impl Exchange {
                 &mut owed,
                 &Finding::too_large(self.guard().engine.limits.message_bytes.get()),
             )),
-            Payload::Whole(bytes) => self.relay_whole(status, &bytes, owed).await,
+            Payload::Whole(bytes) => {
+                self.relay_whole(status, &self.guard().mended(bytes), owed)
+                    .await
+            }
         };
         Reply {
             status,
