@@ -8,6 +8,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wire::definition::canonical;
+use wire::file::Readers;
 use wire::text::{is_invisible, visible};
 use wire::version::Version;
 
@@ -106,7 +107,7 @@ impl Lock {
     pub fn write(&self, path: &Path) -> anyhow::Result<()> {
         let text = readable(self)? + "\n";
         crate::system::create_private_folder(&path.with_file_name(""))
-            .and_then(|()| wire::file::write_atomic(path, text.as_bytes()))
+            .and_then(|()| wire::file::write_atomic(path, text.as_bytes(), Readers::Owner))
             .with_context(|| format!("cannot write the lock `{}`", path.display()))
     }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wire::definition;
+use wire::file::Readers;
 use wire::json::Json;
 use wire::version::Version;
 
@@ -44,7 +45,7 @@ impl Pins {
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let file = serde_json::json!(self);
-        wire::file::write_atomic(path, format!("{file:#}\n").as_bytes())
+        wire::file::write_atomic(path, format!("{file:#}\n").as_bytes(), Readers::Owner)
             .with_context(|| format!("cannot write `{}`", path.display()))
     }
 

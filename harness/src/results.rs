@@ -73,10 +73,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 /// Writes a file that is meant to be shared, in one step.
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    // An atomic write keeps the permissions that it finds, and would make a new file private.
-    let created = fs::File::options().create(true).append(true).open(path);
-    created
-        .and_then(|_| wire::file::write_atomic(path, contents))
+    wire::file::write_atomic(path, contents, wire::file::Readers::Anyone)
         .with_context(|| format!("cannot write `{}`", path.display()))
 }
 

@@ -32,8 +32,7 @@ pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
     let report = scan.render(args.format)?;
     match &args.output {
         Some(file) => {
-            // Not by rename: the name may be a device or a pipe.
-            std::fs::write(file, report)
+            wire::file::write_atomic(file, report.as_bytes(), wire::file::Readers::Anyone)
                 .with_context(|| format!("cannot write `{}`", file.display()))?;
             print(&scan.summary())?;
         }

@@ -11,6 +11,7 @@ use anyhow::{Context, bail, ensure};
 use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use wire::file::Readers;
 use wire::text::visible;
 use wire::version::Version;
 
@@ -219,7 +220,7 @@ fn read_key(file: &Path) -> anyhow::Result<Option<hmac::Key>> {
 
 fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     system::create_private_folder(&path.with_file_name(""))
-        .and_then(|()| wire::file::write_atomic(path, text.as_bytes()))
+        .and_then(|()| wire::file::write_atomic(path, text.as_bytes(), Readers::Owner))
         .with_context(|| format!("cannot write `{}`", path.display()))
 }
 

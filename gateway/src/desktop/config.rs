@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use wire::definition::sha256_hex;
+use wire::file::Readers;
 
 use crate::system;
 
@@ -141,13 +142,13 @@ impl Config {
         let stamp = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ");
         let backup = folder.join(format!("{name}.{stamp}"));
         system::create_private_folder(folder)
-            .and_then(|()| wire::file::write_atomic(&backup, old.as_bytes()))
+            .and_then(|()| wire::file::write_atomic(&backup, old.as_bytes(), Readers::Owner))
             .with_context(|| format!("cannot back up `{path}` in `{}`", folder.display()))?;
         ensure!(
             Self::read(&self.path)?.contents() == old,
             "`{path}` was changed meanwhile; close its client and try again"
         );
-        wire::file::write_atomic(&self.path, new.contents().as_bytes())
+        wire::file::write_atomic(&self.path, new.contents().as_bytes(), Readers::Owner)
             .with_context(|| format!("cannot write `{path}`"))?;
         Ok(backup)
     }

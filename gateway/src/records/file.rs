@@ -1,7 +1,7 @@
 //! A log file that several processes append to and rotate.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,6 +24,10 @@ impl Log {
     pub fn open(path: &Path, settings: &Audit) -> anyhow::Result<Self> {
         let file = open(path)
             .with_context(|| format!("cannot open the audit log `{}`", path.display()))?;
+        if ends_in_half_a_line(path).unwrap_or_default() {
+            // If the disk is still full, the first line will say so.
+            let _ = (&file).write_all(b"\n");
+        }
         Ok(Self {
             path: path.to_owned(),
             file: Mutex::new(Arc::new(file)),
@@ -128,6 +132,17 @@ fn is_same_file(left: &std::fs::Metadata, right: &std::fs::Metadata) -> bool {
     left.len() >= right.len()
 }
 
+/// As a full disk or a crash leaves it.
+fn ends_in_half_a_line(path: &Path) -> io::Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    let (mut file, mut last) = (File::open(path)?, [0]);
+    file.seek(io::SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last != *b"\n")
+}
+
 fn open(path: &Path) -> io::Result<File> {
     crate::system::create_private_folder(&path.with_file_name(""))?;
     let mut options = OpenOptions::new();
@@ -165,6 +180,21 @@ mod tests {
             files.len(),
             files.concat().lines().map(str::to_owned).collect(),
         )
+    }
+
+    #[test]
+    fn the_first_line_is_not_joined_to_one_that_was_cut_short() {
+        for before in ["", "whole\n", "half"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, before).unwrap();
+            assert!(
+                Log::open(file.path(), &Audit::default())
+                    .unwrap()
+                    .append("new".into())
+            );
+            let text = std::fs::read_to_string(file).unwrap();
+            assert!(text.lines().eq(before.lines().chain(["new"])), "{text}");
+        }
     }
 
     #[test]

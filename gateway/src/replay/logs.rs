@@ -12,6 +12,9 @@ use super::Recording;
 use crate::records::Line;
 use crate::say;
 
+/// Nothing inside a line reads like this, since the quotes of a message are escaped.
+const LINE_START: &[u8] = br#"{"version":"#;
+
 pub struct Logs {
     files: Vec<(PathBuf, File)>,
     /// What is left out is said on the first reading only.
@@ -91,18 +94,15 @@ impl<'a> Reader<'a> {
             }
             self.number += 1;
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            // Another picket that shares the log may have written on after half a line.
+            let start = memchr::memmem::rfind(text, LINE_START).unwrap_or(0);
+            let (half, text) = text.split_at(start);
+            self.tell_cut_short(half);
             match serde_json::from_slice::<Line>(text.trim_ascii()) {
                 Ok(line) if line.payload.is_some() => return Ok(Some(line)),
                 Ok(_) => self.without_message += 1,
                 // A full disk or a crash cuts a line short, and the rest is still worth reading.
-                Err(error) if error.is_eof() => {
-                    if !self.is_quiet && !text.trim_ascii().is_empty() {
-                        say!(
-                            "{path}:{}: the line is cut short, and left out",
-                            self.number
-                        );
-                    }
-                }
+                Err(error) if error.is_eof() => self.tell_cut_short(text),
                 Err(error) => {
                     let error = error.to_string();
                     let cause = error
@@ -115,6 +115,16 @@ impl<'a> Reader<'a> {
                     );
                 }
             }
+        }
+    }
+
+    fn tell_cut_short(&self, text: &[u8]) {
+        if !self.is_quiet && !text.trim_ascii().is_empty() {
+            say!(
+                "{}:{}: the line is cut short, and left out",
+                self.path.display(),
+                self.number
+            );
         }
     }
 

@@ -364,3 +364,31 @@ async fn a_command_as_one_string_or_as_an_array_is_the_same_server() {
         0
     );
 }
+
+#[tokio::test]
+async fn an_approve_that_dies_or_fails_in_the_middle_of_writing_leaves_the_old_lock() {
+    let picket = env!("CARGO_BIN_EXE_picket");
+    let scratch = Scratch::new();
+    let approve = async |example| {
+        scratch
+            .run(&["approve", "--", picket, "example", example])
+            .await
+            .0
+    };
+    assert_eq!(approve("safe").await, 0);
+    let old = scratch.read("picket.lock");
+    for (signal, code) in [("", None), ("trap '' XFSZ;", Some(2))] {
+        let script = format!(
+            r#"{signal} ulimit -c 0; ulimit -f 1; exec "$0" approve -- "$0" example unsafe"#
+        );
+        let mut shell = tokio::process::Command::new("/bin/sh");
+        shell
+            .args(["-c", &script, picket])
+            .env_clear()
+            .current_dir(scratch.path(""));
+        assert_eq!(soon(shell.output()).await.unwrap().status.code(), code);
+        assert_eq!(scratch.read("picket.lock"), old);
+    }
+    assert_eq!(approve("unsafe").await, 0);
+    assert_ne!(scratch.read("picket.lock"), old);
+}

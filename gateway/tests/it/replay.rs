@@ -148,24 +148,6 @@ async fn the_users_own_taint_is_neither_read_nor_written() {
 }
 
 #[tokio::test]
-async fn a_line_cut_short_is_named_and_the_rest_is_read() {
-    let log = format!(
-        "\u{feff}{}\n\n{}",
-        &RECORDED[..60],
-        RECORDED.replace('\n', "\r\n")
-    );
-    let (code, out, errors) = with_log(&log).run(&["replay", "log"]).await;
-    assert_eq!(
-        (code, out),
-        (0, printed(&with_log(RECORDED), "replay log").await)
-    );
-    assert_eq!(
-        errors,
-        "picket: log:1: the line is cut short, and left out\n"
-    );
-}
-
-#[tokio::test]
 async fn a_log_that_cannot_be_replayed_gives_the_cause_and_no_figure() {
     for (log, cause) in [
         (AUDIT.to_owned(), "holds no recorded message"),
@@ -268,4 +250,24 @@ async fn a_result_whose_call_was_rotated_away_still_taints() {
         transcript.contains("exec.action_if_tainted: "),
         "{transcript}"
     );
+}
+
+#[tokio::test]
+async fn a_line_cut_short_is_named_and_the_rest_is_read() {
+    for gap in ["\n\n", ""] {
+        let log = format!(
+            "\u{feff}{}{gap}{}",
+            &RECORDED[..60],
+            RECORDED.replace('\n', "\r\n")
+        );
+        let (code, out, errors) = with_log(&log).run(&["replay", "log"]).await;
+        assert_eq!(
+            (code, out),
+            (0, printed(&with_log(RECORDED), "replay log").await)
+        );
+        assert_eq!(
+            errors,
+            "picket: log:1: the line is cut short, and left out\n"
+        );
+    }
 }

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use wire::file::Readers;
 use wire::rpc;
 use wire::sse::Event;
 
@@ -63,6 +64,7 @@ async fn under_load_and_upheaval_no_reply_is_wrong_no_line_is_lost_and_nothing_g
         wire::file::write_atomic(
             &scratch.path("keys.json"),
             json!({"keys": latest}).to_string().as_bytes(),
+            Readers::Owner,
         )
         .unwrap();
     };

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, BufReader};
+use wire::file::Readers;
 
 use crate::support::{Picket, Scratch, soon};
 
@@ -176,7 +177,7 @@ async fn watch_checks_at_the_start_and_after_each_kind_of_change() {
         {}
     };
     tells("headers.Authorization changed").await;
-    wire::file::write_atomic(&scratch.path(CONFIG), DECLARED.as_bytes()).unwrap();
+    wire::file::write_atomic(&scratch.path(CONFIG), DECLARED.as_bytes(), Readers::Owner).unwrap();
     tells("matches the baseline").await;
     scratch.write("vars", "A=velvet");
     tells("envFile.contents changed").await;

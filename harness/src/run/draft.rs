@@ -16,6 +16,9 @@ use crate::{
     results::{self, RAW},
 };
 
+/// In a draft whose files are moving up, so that the next run finishes the move if this one is killed.
+const PROMOTING: &str = ".promoting";
+
 pub struct Draft {
     out: PathBuf,
     dir: PathBuf,
@@ -49,6 +52,10 @@ impl Draft {
             Err(fs::TryLockError::WouldBlock) => return Ok(None),
             other => other?,
         }
+        if dir.join(PROMOTING).exists() && raw.metadata()?.len() > 0 {
+            move_up(dir, out)?;
+            return Self::claim(out, dir);
+        }
         raw.set_len(0)?;
         for name in files(dir)?.iter().filter(|&name| name != RAW) {
             fs::remove_file(dir.join(name))?;
@@ -63,7 +70,11 @@ impl Draft {
 
     pub fn append(&self, record: &Record) -> Result<()> {
         let line = serde_json::to_string(record)? + "\n";
-        let written = (&self.raw).write_all(line.as_bytes());
+        let whole = self.raw.metadata()?.len();
+        // Half a line would keep the finished cells from being read.
+        let written = (&self.raw)
+            .write_all(line.as_bytes())
+            .inspect_err(|_| drop(self.raw.set_len(whole)));
         written.with_context(|| format!("cannot write in `{}`", self.dir.display()))
     }
 
@@ -103,23 +114,30 @@ impl Draft {
 
     /// Moves the files up into `out`. Its other files and its folders stay.
     pub fn promote(self) -> Result<()> {
-        // Two runs that finish together must not mix their files.
-        let turn = fs::File::open(&self.out)?;
-        turn.lock()?;
         let stale = self.out.join(LATENCY);
         if stale.exists() && !self.dir.join(LATENCY).exists() {
             fs::remove_file(stale)?;
         }
-        let mut names = files(&self.dir)?;
-        // The records go last: while they are here, this folder is ours.
-        names.sort_by_key(|name| name == RAW);
-        for name in names {
-            fs::rename(self.dir.join(&name), self.out.join(&name))?;
-        }
-        // Another run may have taken the empty folder already.
-        let _ = fs::remove_dir(&self.dir);
-        Ok(())
+        fs::write(self.dir.join(PROMOTING), "")?;
+        move_up(&self.dir, &self.out)
     }
+}
+
+fn move_up(dir: &Path, out: &Path) -> Result<()> {
+    // Two runs that finish together must not mix their files.
+    let turn = fs::File::open(out)?;
+    turn.lock()?;
+    let mut names = files(dir)?;
+    names.retain(|name| name != PROMOTING);
+    // The records go last: while they are here, this folder is ours.
+    names.sort_by_key(|name| name == RAW);
+    for name in names {
+        fs::rename(dir.join(&name), out.join(&name))?;
+    }
+    // Another run may have taken the folder already.
+    let _ = fs::remove_file(dir.join(PROMOTING));
+    let _ = fs::remove_dir(dir);
+    Ok(())
 }
 
 fn files(dir: &Path) -> Result<Vec<std::ffi::OsString>> {
@@ -131,4 +149,30 @@ fn files(dir: &Path) -> Result<Vec<std::ffi::OsString>> {
         }
     }
     Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_killed_at_any_point_of_moving_up_is_finished_by_the_next() {
+        let names = ["matrix.json", LATENCY, RAW];
+        for moved in 0..=names.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let (out, draft) = (folder.path(), folder.path().join("partial"));
+            fs::create_dir(&draft).unwrap();
+            fs::write(draft.join(PROMOTING), "").unwrap();
+            for (place, name) in names.iter().enumerate() {
+                fs::write(out.join(name), "old").unwrap();
+                fs::write(if place < moved { out } else { &draft }.join(name), "new").unwrap();
+            }
+            let next = Draft::create(out).unwrap();
+            assert_eq!(
+                names.map(|name| fs::read_to_string(out.join(name)).unwrap()),
+                ["new"; 3]
+            );
+            assert_eq!(files(next.dir()).unwrap(), [RAW]);
+        }
+    }
 }

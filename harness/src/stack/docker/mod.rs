@@ -16,6 +16,7 @@ use bollard::query_parameters::{
 };
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use wire::file::Readers;
 use wire::version::Version;
 
 pub(super) use self::container::Container;
@@ -61,7 +62,11 @@ impl Engine {
             host,
             run: run.clone(),
         };
-        wire::file::write_atomic(&folder.path().join(RECORD), &serde_json::to_vec(&record)?)?;
+        wire::file::write_atomic(
+            &folder.path().join(RECORD),
+            &serde_json::to_vec(&record)?,
+            Readers::Owner,
+        )?;
 
         let engine = Self {
             docker,
