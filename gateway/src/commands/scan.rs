@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use url::Url;
 
 use super::options::{Inspection, Server};
 use super::print;
@@ -28,7 +27,12 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
     let survey = args.inspection.survey().await?;
-    let scan = Scan::new(target(&args.inspection.server), &survey);
+    let Server { target, command } = &args.inspection.server;
+    let words = match target {
+        Some(url) => vec![url.0.as_str().into()],
+        None => crate::child::words(command),
+    };
+    let scan = Scan::new(crate::scan::public_name(&words), &survey);
     let report = scan.render(args.format)?;
     match &args.output {
         Some(file) => {
@@ -43,26 +47,4 @@ pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Reports get passed around, so URLs lose the parts that carry credentials.
-fn target(server: &Server) -> String {
-    let public = |word: &str| match Url::parse(word) {
-        Ok(mut url) if url.has_host() => {
-            let _ = (url.set_username(""), url.set_password(None));
-            url.set_query(None);
-            url.into()
-        }
-        _ => word.to_owned(),
-    };
-    match &server.target {
-        Some(url) => public(url.0.as_str()),
-        None => Vec::from_iter(
-            server
-                .command
-                .iter()
-                .map(|word| public(&word.to_string_lossy())),
-        )
-        .join(" "),
-    }
 }

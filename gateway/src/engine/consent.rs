@@ -105,10 +105,12 @@ pub fn question(message: &Message, decision: &Decision) -> Value {
         .params()
         .get("arguments")
         .and_then(|arguments| serde_json::to_string(arguments).ok());
-    let arguments = visible(&shortened(
-        arguments.as_deref().unwrap_or("none"),
-        ARGUMENTS_SHOWN,
-    ));
+    let arguments = arguments.as_deref().unwrap_or("none");
+    let warning = match arguments.chars().count().saturating_sub(ARGUMENTS_SHOWN) {
+        0 => String::new(),
+        more => format!("\nThe arguments go on for {more} more characters, which are NOT shown."),
+    };
+    let arguments = visible(&shortened(arguments, ARGUMENTS_SHOWN)) + &warning;
     json!({
         "message": format!("picket asks: {}. Allow this call?\nArguments: {arguments}", decision.reasons()),
         "requestedSchema": {"type": "object", "properties": {}},

@@ -3,6 +3,7 @@
 mod report;
 mod rules;
 mod sarif;
+mod target;
 
 use std::collections::HashSet;
 
@@ -12,6 +13,7 @@ use wire::text::visible;
 use crate::lock::Kind;
 use crate::survey::Survey;
 pub use report::Format;
+pub use target::public_name;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Rule {
