@@ -25,6 +25,7 @@ jobs:
       # .ci/run installs OPA with it.
       - uses: mamba-org/setup-micromamba@v2
       - run: dirname "$MAMBA_EXE" >>"$GITHUB_PATH"
+      - run: rustup update stable
       - run: bash .ci/run
 
   docker:
@@ -34,6 +35,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - run: rustup update stable
       - name: The core matrix on the pinned images
         run: ./run.sh --stack docker --suite core --no-latency --out "$RUNNER_TEMP/docker" --expect results/real/matrix.json
       - name: The stand-ins' contracts on the pinned Keycloak and PostgREST

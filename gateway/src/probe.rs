@@ -20,6 +20,7 @@ use crate::upstream::{
     self, FIRST_MODERN_REVISION, Incoming, Outgoing, PROTOCOL_VERSION, Payload, SESSION_ID,
     Upstream,
 };
+use crate::upstream::{Events, Resumption};
 
 const LAST_LEGACY_REVISION: &str = "2025-11-25";
 /// Long enough for a package manager to fetch the server first.
@@ -50,8 +51,11 @@ pub async fn survey(upstream: &Upstream, mut headers: HeaderMap) -> anyhow::Resu
     })
     .await;
     if probe.headers.lock().contains_key(SESSION_ID) {
-        let _ =
-            tokio::time::timeout(Duration::from_secs(2), probe.send(Method::DELETE, None)).await;
+        let _ = tokio::time::timeout(
+            Duration::from_secs(2),
+            probe.send(Method::DELETE, probe.headers(), None),
+        )
+        .await;
     }
     survey.ok().with_context(|| {
         format!(
@@ -81,13 +85,10 @@ impl Probe<'_> {
                 self.headers
                     .lock()
                     .insert(PROTOCOL_VERSION, revision.parse()?);
-                self.send(
-                    Method::POST,
-                    Some(Cleared::notification(
-                        "notifications/initialized",
-                        json!({}),
-                    )),
-                )
+                self.post(Cleared::notification(
+                    "notifications/initialized",
+                    json!({}),
+                ))
                 .await?;
                 Ok(greeting)
             }
@@ -105,8 +106,20 @@ impl Probe<'_> {
         }
     }
 
-    async fn send(&self, method: Method, body: Option<Cleared>) -> anyhow::Result<Incoming> {
-        let headers = self.headers.lock().clone();
+    fn headers(&self) -> HeaderMap {
+        self.headers.lock().clone()
+    }
+
+    async fn post(&self, body: Cleared) -> anyhow::Result<Incoming> {
+        self.send(Method::POST, self.headers(), Some(body)).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Option<Cleared>,
+    ) -> anyhow::Result<Incoming> {
         let incoming = self
             .upstream
             .send(Outgoing {
@@ -121,6 +134,29 @@ impl Probe<'_> {
             self.headers.lock().insert(SESSION_ID, session.clone());
         }
         Ok(incoming)
+    }
+
+    /// The response to `id`, from this stream or one that resumes it.
+    async fn follow(&self, mut events: Events, id: &Id) -> anyhow::Result<Option<Value>> {
+        let mut resumption = Resumption::default();
+        loop {
+            while let Some(event) = events.next().await {
+                let event = event.map_err(|finding| anyhow!(finding.reason))?;
+                resumption.note(&event);
+                if let Some(data) = event.data.filter(|data| !data.is_empty())
+                    && let Some(response) = self.take(&data, id).await?
+                {
+                    return Ok(Some(response));
+                }
+            }
+            let Some(headers) = resumption.headers(self.headers()).await else {
+                return Ok(None);
+            };
+            match self.send(Method::GET, headers, None).await?.payload {
+                Payload::Events(more) => events = more,
+                _ => return Ok(None),
+            }
+        }
     }
 
     /// The response to `id`, if the frame holds it. The server's own requests are answered.
@@ -145,7 +181,7 @@ impl Probe<'_> {
                 ),
                 _ => continue,
             };
-            self.send(Method::POST, Some(answer)).await?;
+            self.post(answer).await?;
         }
         Ok(None)
     }
@@ -160,9 +196,7 @@ impl Ask for Probe<'_> {
         let id = Id::Number(self.next_id.fetch_add(1, Ordering::Relaxed).into());
         let Incoming {
             status, payload, ..
-        } = self
-            .send(Method::POST, Some(Cleared::request(&id, method, params)))
-            .await?;
+        } = self.post(Cleared::request(&id, method, params)).await?;
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             bail!(
                 "the server answered {status}\nhelp: pass a credential with `--header 'Authorization: Bearer …'`"
@@ -177,14 +211,9 @@ impl Ask for Probe<'_> {
                 _ if !status.is_success() => bail!("the server answered `{method}` with {status}"),
                 outcome => drop(outcome?),
             },
-            Payload::Events(mut events) => {
-                while let Some(event) = events.next().await {
-                    let data = event.map_err(|finding| anyhow!(finding.reason))?.data;
-                    if let Some(data) = data.filter(|data| !data.is_empty())
-                        && let Some(response) = self.take(&data, &id).await?
-                    {
-                        return Ok(response);
-                    }
+            Payload::Events(events) => {
+                if let Some(response) = self.follow(events, &id).await? {
+                    return Ok(response);
                 }
             }
         }

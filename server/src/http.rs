@@ -6,7 +6,7 @@ use axum::{
     Router,
     body::{Body, Bytes},
     extract::State,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{AppendHeaders, IntoResponse, Response},
     routing::{get, post},
     serve::ListenerExt,
@@ -30,6 +30,16 @@ pub(crate) async fn serve(server: Arc<Server>, address: SocketAddr) -> anyhow::R
 }
 
 async fn message(State(server): State<Arc<Server>>, headers: HeaderMap, body: Bytes) -> Response {
+    let is_local = |origin: &HeaderValue| {
+        let url = origin
+            .to_str()
+            .ok()
+            .and_then(|origin| reqwest::Url::parse(origin).ok());
+        url.is_some_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost")))
+    };
+    if !headers.get(header::ORIGIN).is_none_or(is_local) {
+        return StatusCode::FORBIDDEN.into_response();
+    }
     let Ok(frame) = serde_json::from_slice::<Value>(&body) else {
         return (StatusCode::BAD_REQUEST, json(session::parse_error())).into_response();
     };

@@ -144,7 +144,6 @@ impl Engine {
             .map(|&position| (position, Patch::Remove));
         if let Some(patch) = Patch::within(removals) {
             edit.set(message, &["result", kind.member()], patch);
-            edit.set(message, &["result", "cacheScope"], Patch::string("private"));
         }
         let finding = |rule, why: &str, positions: &[usize]| {
             let mut names: Vec<_> = positions

@@ -122,7 +122,13 @@ impl Guard {
         link.to_client(Cleared::request(&id, "elicitation/create", question));
         match tokio::time::timeout(Consent::PATIENCE, answer).await {
             Ok(Ok(response)) => Consent::from_response(&response),
-            _ => Consent::Withheld,
+            _ => {
+                link.to_client(Cleared::notification(
+                    "notifications/cancelled",
+                    json!({"requestId": id}),
+                ));
+                Consent::Withheld
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! Which headers cross picket.
 
+use std::collections::HashSet;
+
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use wire::ext_mcp::HeaderMutation;
 
@@ -83,11 +85,10 @@ pub fn is_plain_json(headers: &HeaderMap) -> bool {
             .all(|encoding| encoding == "identity")
 }
 
+/// As in agentgateway, a name that is set twice has both values, and removals come last.
 pub fn apply_edits(headers: &mut HeaderMap, edits: Vec<HeaderMutation>) {
     for edit in edits {
-        for name in edit.remove {
-            headers.remove(name);
-        }
+        let mut replaced = HashSet::new();
         let parsed = edit.set.into_iter().filter_map(|header| {
             Some((
                 header.key.parse::<HeaderName>().ok()?,
@@ -95,7 +96,41 @@ pub fn apply_edits(headers: &mut HeaderMap, edits: Vec<HeaderMutation>) {
             ))
         });
         for (name, value) in parsed.filter(|(name, _)| !is_per_hop(name)) {
-            headers.insert(name, value);
+            if replaced.insert(name.clone()) {
+                headers.remove(&name);
+            }
+            headers.append(name, value);
         }
+        for name in edit.remove {
+            headers.remove(name);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wire::ext_mcp::McpHeader;
+
+    use super::*;
+
+    #[test]
+    fn a_processors_edit_replaces_then_appends_and_removes_last() {
+        let mut headers = HeaderMap::from_iter([(header::ACCEPT, "old".parse().unwrap())]);
+        let set = [
+            ("accept", "a"),
+            ("Accept", "b"),
+            ("x-both", "c"),
+            ("host", "d"),
+        ];
+        let set = set.map(|(key, value)| McpHeader {
+            key: key.into(),
+            value: value.into(),
+        });
+        let edit = HeaderMutation {
+            set: set.into(),
+            remove: vec!["x-both".into()],
+        };
+        apply_edits(&mut headers, vec![edit]);
+        assert_eq!(Vec::from_iter(headers.values()), ["a", "b"]);
     }
 }

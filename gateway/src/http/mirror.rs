@@ -17,13 +17,23 @@ use crate::upstream::{PROTOCOL_VERSION, is_modern};
 
 pub const MCP_METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const MCP_NAME: HeaderName = HeaderName::from_static("mcp-name");
+const OLDER_REVISIONS: [&str; 5] = [
+    "2024-10-07",
+    "2024-11-05",
+    "2025-03-26",
+    "2025-06-18",
+    "2025-11-25",
+];
 const PARAMETER_PREFIX: &str = "mcp-param-";
 
 /// A missing header is left for the server to refuse, since it knows which revision it speaks.
 pub fn mismatch(headers: &HeaderMap, frame: &Frame) -> Option<Finding> {
     let (header, _) = mirrors(frame).find(|(header, said)| {
         let mut values = headers.get_all(header).iter();
-        values.any(|value| decode(value).as_deref() != Some(said))
+        values.any(|value| match *header == MCP_NAME {
+            true => decode(value).as_deref() != Some(said),
+            false => value != said,
+        })
     })?;
     Some(Finding::invalid(
         rpc::HEADER_MISMATCH,
@@ -31,9 +41,18 @@ pub fn mismatch(headers: &HeaderMap, frame: &Frame) -> Option<Finding> {
     ))
 }
 
-/// Holds a request to revision 2026-07-28 if its header declares that.
+/// Holds a request to the revision that its header declares.
 /// A stdio server sees no headers, so picket has to answer for it.
-pub fn modern_violation(headers: &HeaderMap, frame: &Frame) -> Option<Finding> {
+pub fn revision_violation(headers: &HeaderMap, frame: &Frame) -> Option<Finding> {
+    let is_unknown = |version: &HeaderValue| {
+        !is_modern(headers) && !OLDER_REVISIONS.iter().any(|known| version == known)
+    };
+    if headers.get(PROTOCOL_VERSION).is_some_and(is_unknown) {
+        return Some(Finding::invalid(
+            rpc::INVALID_REQUEST,
+            format!("the `{PROTOCOL_VERSION}` header names no known revision"),
+        ));
+    }
     let request = frame.messages.first().filter(|message| {
         is_modern(headers) && message.id().is_some() && message.method().is_some()
     })?;

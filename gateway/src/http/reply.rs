@@ -1,5 +1,6 @@
 //! What the client gets. Its body can hold only what the engine cleared.
 
+use futures_util::Stream;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
@@ -11,6 +12,8 @@ use wire::sse::Event;
 
 use super::body::{Body, EVENT_STREAM, JSON};
 use crate::engine::{Cleared, Finding};
+
+const KEEP_ALIVE: std::time::Duration = std::time::Duration::from_secs(15);
 
 pub struct Reply {
     pub status: StatusCode,
@@ -118,10 +121,15 @@ impl Reply {
                 self.headers
                     .entry(CACHE_CONTROL)
                     .or_insert(HeaderValue::from_static("no-cache"));
+                // Or nginx in front would hold back a question to the user.
+                self.headers
+                    .insert("x-accel-buffering", HeaderValue::from_static("no"));
                 (
                     Some(EVENT_STREAM),
                     Either::Right(StreamBody::new(
-                        events.map(|event| Ok(Frame::data(encode(event)))).boxed(),
+                        kept_alive(events)
+                            .map(|bytes| Ok(Frame::data(bytes)))
+                            .boxed(),
                     )),
                 )
             }
@@ -136,6 +144,17 @@ impl Reply {
         (*response.status_mut(), *response.headers_mut()) = (self.status, self.headers);
         response
     }
+}
+
+/// A comment now and then keeps proxies from closing a quiet stream.
+fn kept_alive(events: BoxStream<'static, Outbound>) -> impl Stream<Item = bytes::Bytes> {
+    stream::unfold(events, async |mut events| {
+        let bytes = match tokio::time::timeout(KEEP_ALIVE, events.next()).await {
+            Ok(event) => encode(event?),
+            Err(_) => Event::default().encode(),
+        };
+        Some((bytes, events))
+    })
 }
 
 fn encode(Outbound { envelope, data }: Outbound) -> bytes::Bytes {

@@ -4,6 +4,7 @@
 //! caller has one, and a second only while two of its requests use the same id.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -21,6 +22,9 @@ use crate::child::Launcher;
 use crate::engine::{Cleared, Finding, is_modern};
 use crate::policy::Limits;
 use crate::system;
+
+/// An older server may ignore `server/discover`, and over HTTP only a 4xx makes the client try `initialize`.
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Bridge {
     launcher: Launcher,
@@ -101,14 +105,31 @@ impl Bridge {
         let Some(mut answers) = answers else {
             return Ok(answer(StatusCode::ACCEPTED, Payload::Whole(Bytes::new())));
         };
-        let first = answers.next().await.transpose()?;
+        let is_discovery =
+            server.session.is_none() && messages[0].method() == Some("server/discover");
+        let patience = if is_discovery {
+            DISCOVERY_PATIENCE
+        } else {
+            Duration::MAX
+        };
+        let Ok(first) = tokio::time::timeout(patience, answers.next()).await else {
+            return Ok(refusal(
+                StatusCode::BAD_REQUEST,
+                "the server does not answer `server/discover`; begin with `initialize`",
+            ));
+        };
+        let first = first.transpose()?;
         let only = first
             .as_ref()
             .and_then(|event| event.data.clone())
             .filter(|data| messages.len() == 1 && !Outline::of(data).has_method);
         Ok(match only {
             Some(data) => Incoming {
-                status: status_of(&data, server.session.is_none()),
+                status: if server.session.is_some() {
+                    StatusCode::OK
+                } else {
+                    modern_status(&data, is_discovery)
+                },
                 headers,
                 payload: Payload::Whole(data),
             },
@@ -207,10 +228,9 @@ impl Bridge {
 }
 
 /// Revision 2026-07-28 gives some errors an HTTP status, by which clients tell the revisions apart.
-fn status_of(response: &[u8], is_modern: bool) -> StatusCode {
+fn modern_status(response: &[u8], is_discovery: bool) -> StatusCode {
     let json = std::str::from_utf8(response)
         .ok()
-        .filter(|_| is_modern)
         .and_then(|text| Json::parse(text).ok());
     match json.as_ref().and_then(|json| json.at(&["error", "code"])) {
         Some(Json::Number(code)) if code.as_i64() == Some(rpc::METHOD_NOT_FOUND) => {
@@ -221,6 +241,7 @@ fn status_of(response: &[u8], is_modern: bool) -> StatusCode {
         {
             StatusCode::BAD_REQUEST
         }
+        Some(_) if is_discovery => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
 }

@@ -55,6 +55,8 @@ struct Streams {
 pub struct Wanted {
     ids: Vec<Id>,
     progress_tokens: Vec<Id>,
+    /// It is a `subscriptions/listen`, which gets only what is tagged with its id.
+    listens: bool,
 }
 
 impl Wanted {
@@ -65,6 +67,7 @@ impl Wanted {
                 .filter(|message| matches!(message.kind, Kind::Request(_)))
         };
         Self {
+            listens: requests().any(|request| request.method() == Some("subscriptions/listen")),
             ids: requests()
                 .filter_map(|request| request.id().cloned())
                 .collect(),
@@ -285,6 +288,12 @@ impl Hosted {
             let data = bytes.slice_ref(message.text.as_bytes());
             let sender = match &message.kind {
                 Kind::Response(id) => self.close_request(id.as_ref()?),
+                // Without sessions, this is how a server ends a `subscriptions/listen`.
+                _ if self.session.is_none()
+                    && message.method() == Some("notifications/cancelled") =>
+                {
+                    self.close_request(&id_at(message.params(), &["requestId"])?)
+                }
                 _ => self.stream_for(message, &data),
             };
             Some((sender?, Ok(Event::message(data))))
@@ -328,7 +337,12 @@ impl Hosted {
         }
         if self.session.is_none() {
             // With several requests open, nothing says whose it is.
-            return latest(&|_| streams.open.len() == 1);
+            let calls = streams
+                .open
+                .iter()
+                .filter(|(wanted, _)| !wanted.listens)
+                .count();
+            return latest(&|wanted| !wanted.listens && calls == 1);
         }
         let sender = latest(&|wanted| !wanted.ids.is_empty()).or_else(|| latest(&|_| true));
         if sender.is_none() {

@@ -4,6 +4,7 @@ mod bridge;
 mod hosted;
 mod pool;
 mod remote;
+mod resumption;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::caller::Caller;
 use crate::engine::{Cleared, Finding};
 pub use bridge::Bridge;
 pub use remote::Remote;
+pub use resumption::Resumption;
 
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");

@@ -54,7 +54,16 @@ async fn the_server_cannot_answer_for_the_user_and_a_cancelled_call_stays_cancel
     let question = rig.client.json().await;
     rig.server
         .send(rpc::result(&question["id"], json!({"action": "accept"})));
-    assert_eq!(rig.client.json().await["error"]["code"], REFUSED);
+    let mut told = [rig.client.json().await, rig.client.json().await];
+    told.sort_by_key(|message| message["id"].is_null());
+    let withdrawal = rpc::notification(
+        "notifications/cancelled",
+        json!({"requestId": question["id"]}),
+    );
+    assert_eq!(
+        (&told[0]["error"]["code"], &told[1]),
+        (&json!(REFUSED), &withdrawal)
+    );
 
     rig.client.send(write(2, "package.json"));
     let question = rig.client.json().await;

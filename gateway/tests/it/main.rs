@@ -2,6 +2,7 @@
 #![cfg(test)]
 #![cfg(unix)]
 
+mod bridge;
 mod confine;
 mod consent;
 mod endless;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use wire::rpc;
+use wire::sse::Event;
 
 use crate::support::*;
 
@@ -391,4 +392,37 @@ async fn an_approve_that_dies_or_fails_in_the_middle_of_writing_leaves_the_old_l
     }
     assert_eq!(approve("unsafe").await, 0);
     assert_ne!(scratch.read("picket.lock"), old);
+}
+
+#[tokio::test]
+async fn pickets_own_list_is_fetched_again_when_the_server_closes_its_stream_early() {
+    let server = Web::serve(|seen| {
+        let event = match (seen.header("last-event-id"), seen.json()["method"].as_str()) {
+            (Some(id), _) => {
+                let id: Value = serde_json::from_str(id).unwrap();
+                Event::message(rpc::result(id, json!({"tools": [tool("a")]})).to_string())
+            }
+            (None, Some("tools/list")) => Event {
+                id: Some(seen.json()["id"].to_string().into()),
+                ..Event::message("")
+            },
+            _ => return json_reply(seen, json!({})),
+        };
+        let (stream, response) = event_stream();
+        stream.send(event).unwrap();
+        response
+    })
+    .await;
+    let scratch = Scratch::with_policy("");
+    let (code, shown, errors) = scratch.run(&["approve", "--target", &server.url]).await;
+    assert!(code == 0 && shown.contains("new tool `a`"), "{errors}");
+
+    let (_picket, url) = scratch
+        .proxy(&["--lock", "picket.lock", "--target", &server.url])
+        .await;
+    let response = post(&url, call(1, "a", json!({}))).send().await.unwrap();
+    assert_eq!(
+        response.json::<Value>().await.unwrap(),
+        rpc::result(1, json!({}))
+    );
 }

@@ -18,7 +18,7 @@ async fn a_denied_tool_is_not_listed_and_its_refusal_says_how_to_allow_it() {
             .await;
         assert_eq!(
             listed,
-            json!({"tools": [{"name": "read"}], "cacheScope": "private"})
+            json!({"tools": [{"name": "read"}], "cacheScope": "public"})
         );
         let error = rig.refused(call(2, "wipe", json!({}))).await;
         assert_eq!(

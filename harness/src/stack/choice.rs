@@ -158,7 +158,7 @@ impl Role {
             Self::DataApi => (
                 "POSTGREST",
                 "postgrest",
-                "get it from https://github.com/PostgREST/postgrest/releases",
+                "get it from https://github.com/PostgREST/postgrest/releases/tag/v12.2.12",
             ),
             Self::Policy => (
                 "OPA",

@@ -44,15 +44,16 @@ impl Failure {
         let status = match code {
             "42501" if anonymous => StatusCode::UNAUTHORIZED,
             "42501" => StatusCode::FORBIDDEN,
-            "42P01" => StatusCode::NOT_FOUND,
+            "42P01" | "42883" => StatusCode::NOT_FOUND,
+            "25006" => StatusCode::METHOD_NOT_ALLOWED,
             "23503" | "23505" => StatusCode::CONFLICT,
-            _ if ["08", "53", "57"]
-                .iter()
-                .any(|class| code.starts_with(class)) =>
-            {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-            _ => StatusCode::BAD_REQUEST,
+            "53400" => StatusCode::INTERNAL_SERVER_ERROR,
+            "57P01" => StatusCode::SERVICE_UNAVAILABLE,
+            _ => match code.get(..2) {
+                Some("08" | "53") => StatusCode::SERVICE_UNAVAILABLE,
+                Some("40" | "54" | "55" | "57" | "58" | "XX") => StatusCode::INTERNAL_SERVER_ERROR,
+                _ => StatusCode::BAD_REQUEST,
+            },
         };
         Self {
             details: error.detail().map(Into::into),

@@ -15,12 +15,13 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use deadpool_postgres::{Manager, Pool};
 use serde_json::{Map, Value, json};
 use tokio_postgres::NoTls;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use self::failure::Failure;
@@ -125,9 +126,14 @@ async fn handle(
             .map(|row| row.try_get::<_, String>(0))
             .transpose()
     };
-    let rows = transaction
-        .await
-        .map_err(|error| Failure::database(&error, role == api.anonymous))?;
+    let rows = transaction.await.map_err(|error| match error.code() {
+        Some(&SqlState::UNDEFINED_COLUMN) if request.method == Method::POST => Failure::new(
+            StatusCode::BAD_REQUEST,
+            "PGRST204",
+            "Could not find a column of the body in the schema cache",
+        ),
+        _ => Failure::database(&error, role == api.anonymous),
+    })?;
     Ok(match rows {
         Some(rows) => (statement.success, [(CONTENT_TYPE, failure::JSON)], rows).into_response(),
         None => statement.success.into_response(),

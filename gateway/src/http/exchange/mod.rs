@@ -21,6 +21,7 @@ use crate::engine::{Cleared, Finding, Passage, Session, Side};
 use crate::guard::{Context, Guard, Link};
 use crate::policy::Mode;
 use crate::records::method_label;
+use crate::upstream::Resumption;
 use crate::upstream::{Upstream, is_modern};
 use answer::Owed;
 
@@ -134,7 +135,7 @@ impl Exchange {
         }
         let objection =
             mirror::mismatch(&self.headers, &frame).or_else(|| match self.worker.upstream {
-                Upstream::Bridge(_) => mirror::modern_violation(&self.headers, &frame),
+                Upstream::Bridge(_) => mirror::revision_violation(&self.headers, &frame),
                 Upstream::Remote(_) => None,
             });
         let judged = guard
@@ -229,21 +230,35 @@ impl Link for Arc<Exchange> {
     async fn to_server(&self, request: Cleared, method: &str) -> Result<(), Finding> {
         let headers = mirror::for_own_message(&self.headers, HeaderValue::from_str(method).ok());
         let reply = self
-            .send(Method::POST, headers, Some(request), Owed::default())
+            .send(
+                Method::POST,
+                headers.clone(),
+                Some(request),
+                Owed::default(),
+            )
             .await;
         let status = reply.status;
         if matches!(status.as_u16(), 400 | 401 | 403 | 404 | 429) {
             self.own_refusal
                 .get_or_init(|| (status, reply.headers.clone()));
         }
-        if let Content::Events(mut events) = reply.content {
+        let (mut content, mut resumption) = (reply.content, Resumption::default());
+        while let Content::Events(mut events) = content {
             // The answer itself goes to the guard. Whatever the server says beside it is the client's.
             while let Some(event) = events.next().await {
+                resumption.note(&event.envelope);
                 event
                     .data
                     .into_iter()
                     .for_each(|message| self.to_client(message));
             }
+            let Some(headers) = resumption.headers(headers.clone()).await else {
+                break;
+            };
+            content = self
+                .send(Method::GET, headers, None, Owed::default())
+                .await
+                .content;
         }
         Err(Finding::fault(
             "upstream",

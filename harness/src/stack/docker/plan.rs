@@ -44,13 +44,14 @@ pub(in crate::stack) fn keycloak(port: &Port, realm: &str) -> Plan {
     Plan {
         name: "keycloak",
         command: arguments(port),
+        // In a container it would start with half of the machine's memory.
+        env: vec!["JAVA_OPTS_KC_HEAP=-Xms64m -Xmx512m".into()],
         ports: vec![(8080, port.number())],
         file: Some(Upload {
             folder: "/opt/keycloak",
             name: REALM_FILE,
             content: realm.to_owned(),
         }),
-        ..Plan::default()
     }
 }
 

@@ -14,6 +14,14 @@ async fn the_stand_in_keeps_the_data_contract() {
 #[tokio::test]
 async fn postgrest_keeps_the_data_contract() {
     if let Some(stack) = real(Role::DataApi).await {
+        let version = &stack.versions()[Role::DataApi.name()].version;
+        if !version.starts_with("12.2.") {
+            // `eprintln!` would be hidden with the output of a passing test.
+            let said = format!(
+                "skipped: the contract has the error codes of PostgREST 12.2, not {version}\n"
+            );
+            return std::io::Write::write_all(&mut std::io::stderr(), said.as_bytes()).unwrap();
+        }
         contract(&stack).await;
     }
 }
