@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 use rustix::process::{Pid, geteuid};
 use tokio::process::{Child, Command};
 
-use super::registration::{Ended, Registration, Stop};
+use super::registration::{Ended, Registration, Stop, end_unregistered};
 use super::{docker, secrets, wait};
 
 const PREFIX: &str = "mcp-matrix-run-";
@@ -149,6 +149,7 @@ pub(super) async fn clean(path: &Path, ended: Ended) -> Result<()> {
         }
     }
     join_all(registrations.into_iter().map(|record| record.end(ended))).await;
+    end_unregistered(&path.join(PRIVATE)).await?;
     docker::clean(path).await?;
     let remove = || async {
         match fs::remove_dir_all(path) {

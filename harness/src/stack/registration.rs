@@ -1,9 +1,10 @@
 //! A note of a process group, by which another process can end it and no other.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 use wire::version::Version;
 
@@ -103,11 +104,55 @@ fn birth(pid: Pid) -> Option<String> {
     (!state.starts_with('Z')).then(|| started.trim().to_owned())
 }
 
+/// Ends whatever still has its stderr in `logs`, such as a child that was started just as the run
+/// was killed and so never got its note. Only Linux can tell.
+pub(super) async fn end_unregistered(logs: &Path) -> anyhow::Result<()> {
+    let sweep = || async {
+        let mut found = 0;
+        for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+            if process
+                .path()
+                .join("fd/2")
+                .read_link()
+                .is_ok_and(|log| log.starts_with(logs))
+                && let Some(pid) = process
+                    .file_name()
+                    .to_string_lossy()
+                    .parse()
+                    .ok()
+                    .and_then(Pid::from_raw)
+            {
+                let _ = kill_process(pid, Signal::KILL);
+                found += 1;
+            }
+        }
+        ensure!(found == 0, "{found} processes of the run do not end");
+        Ok(())
+    };
+    wait::retry(Stop::PATIENCE, sweep).await
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::process::{CommandExt, ExitStatusExt};
 
     use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_child_without_a_note_is_known_by_its_log_and_a_reader_of_that_log_is_spared() {
+        let logs = tempfile::tempdir().unwrap();
+        let log = || std::fs::File::create(logs.path().join("0.log")).unwrap();
+        let sleeping = |command: &mut std::process::Command| command.arg("60").spawn().unwrap();
+        let mut child = sleeping(std::process::Command::new("sleep").stderr(log()));
+        let mut reader = sleeping(std::process::Command::new("sleep").stdin(log()));
+        end_unregistered(&logs.path().canonicalize().unwrap())
+            .await
+            .unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::KILL.as_raw()));
+        assert!(reader.try_wait().unwrap().is_none());
+        reader.kill().and_then(|()| reader.wait()).unwrap();
+    }
 
     #[test]
     fn a_version_1_registration_opens_and_a_newer_one_is_refused() {
