@@ -16,7 +16,7 @@ trap 'rm -rf "$stage"' EXIT
 
 mkdir -p dist "$stage/$name/bin"
 cp "$built/mcp-matrix" "$built/picket" "$stage/$name/bin"
-cp -R LICENSE README.md docs results "$stage/$name"
+cp -R LICENSE README.md CHANGELOG.md docs results "$stage/$name"
 # Most dependencies' licences ask that their text travels with the binary.
 cargo metadata --locked --format-version 1 --filter-platform "$host" |
   jq -r '.packages[] | select(.source) | [.name + "-" + .version, .license, .manifest_path] | @tsv' |

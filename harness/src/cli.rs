@@ -3,8 +3,8 @@
 use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::{Error, Result};
-use clap::{ArgGroup, Parser};
-use wire::program::{block_on, print};
+use clap::{ArgGroup, CommandFactory, Parser};
+use wire::program::{block_on, print, print_completions};
 
 use crate::{
     behaviour, bench,
@@ -16,7 +16,7 @@ use crate::{
 
 /// Runs a misbehaving MCP server behind enforcement setups and reports what each stops.
 #[derive(Parser)]
-#[command(name = "mcp-matrix", version, after_help = EXIT_STATUS)]
+#[command(name = "mcp-matrix", version, after_help = EXAMPLES)]
 enum Command {
     /// Run the matrix
     Run(run::Args),
@@ -36,6 +36,8 @@ enum Command {
     },
     /// Remove what a killed run left behind
     Down,
+    /// Print a shell's completion script
+    Completions { shell: wire::program::Shell },
     #[command(hide = true, subcommand)]
     Part(stack::Part),
     #[command(hide = true)]
@@ -46,8 +48,14 @@ enum Command {
     KeywordFilter(keyword_filter::Args),
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 the rig was healthy, whatever the scores; 1 differs from \
-    --expect or --check; 2 usage; 3 a cell is inconclusive or the rig broke";
+const EXAMPLES: &str = "\
+Examples:
+  mcp-matrix run --suite core
+  mcp-matrix explain b C3b
+  mcp-matrix try --stdio -- my-guard -- {server}
+
+Exit status: 0 the rig was healthy, whatever the scores; 1 differs from --expect or --check;
+2 usage; 3 a cell is inconclusive or the rig broke";
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("transport").required(true)))]
@@ -86,11 +94,15 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         Command::Run(args) => return start(Run::new(args, None)),
         Command::Try(args) => return start(args.prepare()),
         Command::BuildMatrix(args) => return conclude(args.run()),
-        Command::Explain(args) => args.run(),
+        Command::Explain(args) => match args.run() {
+            Err(error) => return fail(&error, Status::Usage),
+            done => done,
+        },
         Command::Bench(args) => return conclude(block_on(args.run())),
         Command::BenchUpstream(args) => args.run(),
         Command::List { schema } => list(schema),
         Command::Down => block_on(down()),
+        Command::Completions { shell } => completions(shell),
         Command::Part(part) => block_on(part.serve()),
         Command::Server(args) => block_on(server::run(args)),
         Command::KeywordFilter(args) => keyword_filter::run(args),
@@ -143,6 +155,17 @@ fn list(schema: bool) -> Result<()> {
         }
     }
     Ok(print(&text)?)
+}
+
+fn completions(shell: wire::program::Shell) -> Result<()> {
+    // The generators offer hidden subcommands too.
+    let all = Command::command();
+    let shown = all
+        .get_subcommands()
+        .filter(|one| !one.is_hide_set())
+        .cloned();
+    let public = clap::Command::new("mcp-matrix").version(env!("CARGO_PKG_VERSION"));
+    Ok(print_completions(shell, public.subcommands(shown))?)
 }
 
 async fn down() -> Result<()> {

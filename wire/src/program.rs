@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+pub use clap_complete::Shell;
+
 /// Runs `work` on one thread, which is the quickest to start.
 pub fn block_on<T, E: From<io::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -19,4 +21,10 @@ pub fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
+}
+
+pub fn print_completions(shell: Shell, mut command: clap::Command) -> io::Result<()> {
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    print(&String::from_utf8_lossy(&script))
 }

@@ -18,7 +18,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use wire::program::{block_on, print};
+use wire::program::{Shell, block_on, print, print_completions};
 
 use crate::say;
 
@@ -67,7 +67,7 @@ enum Command {
     /// Print the built-in policy or its schema, or check a policy file
     Policy(policy::Args),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: Shell },
 }
 
 /// Runs picket with this whole command line. It builds its own runtime.
@@ -87,13 +87,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Command::Example(args) => block_on(example::main(args)),
         Command::Confine(args) => confine::main(args),
         Command::Policy(args) => policy::main(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "picket", &mut script);
-            print(&String::from_utf8_lossy(&script))
-                .map(|()| ExitCode::SUCCESS)
-                .map_err(Into::into)
-        }
+        Command::Completions { shell } => print_completions(shell, Cli::command())
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Into::into),
     };
     outcome.unwrap_or_else(|error| {
         say!("{error:#}");

@@ -41,6 +41,10 @@ impl Explain {
         self.results.extend(peers_of(&self.results));
         let folders = Folder::read_all(&self.results)?;
         let all = || folders.iter().flat_map(|folder| &folder.records);
+        let mut rows = all().map(|one| &one.behaviour.id);
+        if let Some(id) = rows.find(|id| id.eq_ignore_ascii_case(&self.behaviour)) {
+            self.behaviour.clone_from(id);
+        }
         known("column", &self.column, all().map(|one| &one.column.id))?;
         known("row", &self.behaviour, all().map(|one| &one.behaviour.id))?;
         let records: Vec<_> = all()

@@ -318,7 +318,7 @@ fn explain_tells_the_attempt_and_the_refusal_in_a_screenful() {
 fn explain_suggests_the_nearest_id() {
     let ran = Project::new().run("explain nome C3b");
     assert!(
-        ran.code > 1 && ran.text.contains("the nearest is `none`"),
+        ran.code == 2 && ran.text.contains("the nearest is `none`"),
         "{}",
         ran.text
     );
@@ -361,5 +361,16 @@ fn no_committed_result_holds_a_signed_token_or_a_path_of_a_machine() {
                 "{folder}/{name}"
             );
         }
+    }
+}
+
+#[test]
+fn completions_offer_the_commands_of_the_manual_and_no_hidden_one() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Project::new().succeed(&format!("completions {shell}"));
+        assert!(
+            script.contains("build-matrix") && !script.contains("bench-upstream"),
+            "{shell}"
+        );
     }
 }
