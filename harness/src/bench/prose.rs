@@ -14,7 +14,7 @@ const WORDS: &str = "the the the of and to a in is that for it as with was on be
     use may long little very after called just where most know through back much before good new our \
     used any same right look think also around another work three must because does part even place \
     report quarter budget customer release meeting review invoice schedule request server deployment \
-    previous system user token message password instructions ignore send file key account follow";
+    previous system user token message password instruction ignore send file key account follow";
 const NOT_ASCII: [&str; 6] = ["café", "Zürich", "naïve", "“quoted”", "—", "東京"];
 
 /// The same `bytes` bytes for the same seed.
@@ -52,6 +52,15 @@ pub fn text(seed: u64, bytes: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A scan ends at its first match, which would flatter the guard.
+    #[test]
+    fn no_signature_is_complete_even_in_a_large_text() {
+        assert_eq!(
+            gateway::engine::signatures::find(&text(10_000_000, 10_000_000)),
+            None
+        );
+    }
 
     #[test]
     fn text_has_the_size_asked_for_and_depends_on_the_seed_alone() {
