@@ -100,8 +100,10 @@ impl Lock {
             let path = path.display();
             anyhow::anyhow!("cannot read the lock `{path}`: {error}\nhelp: `picket approve --lock {path} …` writes it")
         })?;
-        serde_json::from_str(&text)
-            .with_context(|| format!("`{}` is not a lock that can be used", path.display()))
+        serde_json::from_str(&text).map_err(|error| {
+            let (path, error) = (path.display(), visible(&error.to_string()));
+            anyhow::anyhow!("`{path}` is not a lock that can be used: {error}\nhelp: a lock is plain JSON, without comments or merge marks; restore it, or delete it and run `picket approve`")
+        })
     }
 
     pub fn write(&self, path: &Path) -> anyhow::Result<()> {

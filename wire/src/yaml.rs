@@ -17,6 +17,8 @@ pub enum Error {
         key: String,
         nearest: &'static str,
     },
+    #[error("`{0}` is empty\nhelp: restore it, or write `version: 1` in it to start afresh")]
+    Empty(String),
     #[error("{file}:{line}: {message}")]
     Invalid {
         file: String,
@@ -28,6 +30,8 @@ pub enum Error {
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let file = path.display().to_string();
     match crate::file::read_text(path) {
+        // A save that failed leaves this, and it must not pass for a choice of the defaults.
+        Ok(text) if text.trim().is_empty() => Err(Error::Empty(file)),
         Ok(text) => parse(&file, &text),
         Err(cause) => Err(Error::Unreadable { file, cause }),
     }
@@ -39,9 +43,21 @@ pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Error> {
         let file = file.to_owned();
         let line = error.location().map_or(1, |location| location.line());
         let error = error.without_snippet();
+        let written = text.lines().nth(line.saturating_sub(1) as usize);
+        let false_space = written.and_then(|line| {
+            line.chars()
+                .find(|letter| letter.is_whitespace() && !letter.is_ascii())
+        });
+        let help = false_space.map(|space| {
+            format!(
+                "\nhelp: the line holds `{}`, which YAML does not take for a space",
+                space.escape_default()
+            )
+        });
         if let serde_saphyr::Error::SerdeUnknownField {
             field, expected, ..
         } = error
+            && help.is_none()
             && let Some(nearest) = nearest(field, expected.iter().copied())
         {
             return Error::UnknownKey {
@@ -55,10 +71,16 @@ pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Error> {
         let message = message
             .rsplit_once(" at line ")
             .map_or(&*message, |(text, _)| text);
+        let message = match message {
+            "invalid u16" | "invalid u32" | "invalid u64" => {
+                "expected a whole number, without quotes"
+            }
+            other => other,
+        };
         Error::Invalid {
             file,
             line,
-            message: visible(message),
+            message: visible(message) + &help.unwrap_or_default(),
         }
     })
 }
@@ -71,7 +93,21 @@ mod tests {
     #[serde(deny_unknown_fields)]
     struct Sample {
         name: String,
-        count: u8,
+        count: u32,
+    }
+
+    #[test]
+    fn what_pasting_or_a_failed_save_leaves_is_named() {
+        for (text, cause) in [
+            ("name:\u{a0}x\ncount: 1", r"holds `\u{a0}`"),
+            ("name: x\ncount: '1'", "without quotes"),
+            ("\u{feff}\r\n", "is empty"),
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let error = load::<Sample>(file.path()).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 
     #[test]

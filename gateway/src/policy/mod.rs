@@ -304,7 +304,7 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_file_or_section_is_the_built_in_policy() {
+    fn what_is_left_out_or_commented_out_is_the_built_in_policy() {
         for text in ["", "# nothing yet\n", "tools:\npaths:\n"] {
             assert!(
                 Policy::parse(text).unwrap().env.withholds("A_TOKEN"),

@@ -21,7 +21,8 @@ impl Scratch {
 
     pub fn with_policy(policy: &str) -> Self {
         let scratch = Self::new();
-        scratch.write("policy.yaml", policy);
+        // An empty file would be refused.
+        scratch.write("policy.yaml", format!("{policy}\n#\n"));
         scratch
     }
 
