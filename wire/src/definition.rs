@@ -37,7 +37,10 @@ pub fn same(given: &Json, approved: &Value) -> bool {
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {
-    hex::encode(digest(&SHA256, bytes))
+    // `hex::encode` goes character by character, and takes longer than hashing a small message.
+    let mut digits = [0; 64];
+    let _ = hex::encode_to_slice(digest(&SHA256, bytes), &mut digits);
+    String::from_utf8_lossy(&digits).into_owned()
 }
 
 #[cfg(test)]

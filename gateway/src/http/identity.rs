@@ -46,14 +46,14 @@ pub fn stranger(address: SocketAddr) -> Caller {
 }
 
 /// A caller whose credentials, if any, are the server's business.
-pub fn anonymous(headers: &HeaderMap, address: SocketAddr) -> Caller {
+pub fn anonymous(headers: &HeaderMap, stranger: &Caller) -> Caller {
     match headers.get(AUTHORIZATION) {
         Some(credential) => Caller {
-            address: Some(address),
+            address: stranger.address,
             key: format!("credential {}", sha256_hex(credential.as_bytes())),
             ..Caller::default()
         },
-        None => stranger(address),
+        None => stranger.clone(),
     }
 }
 
@@ -95,7 +95,7 @@ impl Identity {
     pub async fn caller(
         &self,
         request: &mut Parts,
-        address: SocketAddr,
+        stranger: &Caller,
     ) -> Result<Caller, Box<Rejection>> {
         let presented = request.headers.remove(AUTHORIZATION);
         let reject = |status, error, reason: String| {
@@ -170,7 +170,7 @@ impl Identity {
             None => format!("credential {}", sha256_hex(token.as_bytes())),
         };
         Ok(Caller {
-            address: Some(address),
+            address: stranger.address,
             claims: Some(claims),
             key,
             credential,

@@ -82,20 +82,16 @@ impl Front {
 
 impl Worker {
     async fn handle(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         request: Request<Incoming>,
-        address: SocketAddr,
+        stranger: &Caller,
     ) -> Response<Body> {
         let front = &self.front;
         let cors_origin = match front.gate.check(request.headers()) {
             Ok(cors_origin) => cors_origin,
             Err(finding) => {
                 return front
-                    .turn_away(
-                        &identity::stranger(address),
-                        StatusCode::FORBIDDEN,
-                        &finding,
-                    )
+                    .turn_away(stranger, StatusCode::FORBIDDEN, &finding)
                     .into_response();
             }
         };
@@ -107,14 +103,14 @@ impl Worker {
                 front.guard.records.metrics.render(),
             ),
             (&Method::GET, path) if path.starts_with("/.well-known/oauth-") => {
-                Box::pin(self.metadata(&request, address)).await
+                Box::pin(self.metadata(&request, stranger)).await
             }
             (&Method::POST | &Method::GET | &Method::DELETE, path) if self.is_endpoint(path) => {
                 let span = front
                     .traces
                     .as_ref()
-                    .map(|traces| traces.span(&request, address));
-                let reply = self.clone().endpoint(request, address, span.clone()).await;
+                    .map(|traces| traces.span(&request, stranger.address));
+                let reply = self.endpoint(request, stranger, span.clone()).await;
                 if let Some(span) = span {
                     span.note_status(reply.status);
                 }
@@ -141,23 +137,23 @@ impl Worker {
     }
 
     async fn endpoint(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         request: Request<Incoming>,
-        address: SocketAddr,
+        stranger: &Caller,
         span: Option<Arc<Span>>,
     ) -> Reply {
         let began = Instant::now();
         let front = &self.front;
         let (mut head, body) = request.into_parts();
         let mut caller = match &front.identity {
-            None => identity::anonymous(&head.headers, address),
-            Some(identity) => match identity.caller(&mut head, address).await {
+            None => identity::anonymous(&head.headers, stranger),
+            Some(identity) => match identity.caller(&mut head, stranger).await {
                 Ok(caller) => caller,
                 Err(rejection) => {
                     let mut reply = front.turn_away(
                         &Caller {
                             span,
-                            ..identity::stranger(address)
+                            ..stranger.clone()
                         },
                         rejection.status,
                         &rejection.finding,
@@ -201,7 +197,7 @@ impl Worker {
     }
 
     /// Our own protected-resource metadata or, where credentials pass through, the server's.
-    async fn metadata(&self, request: &Request<Incoming>, address: SocketAddr) -> Response<Body> {
+    async fn metadata(&self, request: &Request<Incoming>, stranger: &Caller) -> Response<Body> {
         let path = request.uri().path();
         if let Some(identity) = &self.front.identity {
             let endpoint = path.strip_prefix(RESOURCE_METADATA).filter(|endpoint| {
@@ -223,13 +219,12 @@ impl Worker {
         let Some(remote) = remote else {
             return not_found();
         };
-        let caller = identity::stranger(address);
         let incoming = remote
             .send(Outgoing {
                 method: Method::GET,
                 headers: Default::default(),
                 body: None,
-                caller: &caller,
+                caller: stranger,
             })
             .await;
         let Ok(upstream::Incoming {

@@ -90,10 +90,11 @@ async fn connection(
     else {
         return;
     };
-    let service = service_fn(move |request| {
-        let worker = worker.clone();
-        async move { Ok::<_, Infallible>(worker.handle(request, address).await) }
-    });
+    let (worker, stranger) = (&worker, &super::identity::stranger(address));
+    let service =
+        service_fn(
+            |request| async move { Ok::<_, Infallible>(worker.handle(request, stranger).await) },
+        );
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_PATIENCE)

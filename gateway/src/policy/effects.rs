@@ -147,6 +147,6 @@ impl Names {
             return false;
         };
         let name = wire::json::fold_key(name.trim());
-        patterns.iter().any(|pattern| pattern.matches(&name))
+        Wildcard::any_matches(patterns, &name)
     }
 }

@@ -4,9 +4,20 @@ use memchr::memmem::Finder;
 
 #[derive(Debug, Clone)]
 pub struct Wildcard {
+    letters: Letters,
     head: String,
     /// The parts between stars, and the part after the last. `None` without a star.
     rest: Option<(Vec<Finder<'static>>, String)>,
+}
+
+/// Which bytes a text holds, modulo 64.
+#[derive(Debug, Clone, Copy)]
+struct Letters(u64);
+
+impl Letters {
+    fn of(bytes: impl Iterator<Item = u8>) -> Self {
+        Self(bytes.fold(0, |set, byte| set | 1 << (byte % 64)))
+    }
 }
 
 impl Wildcard {
@@ -16,9 +27,16 @@ impl Wildcard {
         let tail = parts.next_back();
         let middle = parts.map(|part| Finder::new(part).into_owned()).collect();
         Self {
+            letters: Letters::of(pattern.bytes().filter(|byte| *byte != b'*')),
             head,
             rest: tail.map(|tail| (middle, tail.to_owned())),
         }
+    }
+
+    /// Most patterns of a list need a letter that the text lacks, which is far quicker to see.
+    pub fn any_matches(patterns: &[Self], text: &str) -> bool {
+        let Letters(held) = Letters::of(text.bytes());
+        (patterns.iter()).any(|pattern| pattern.letters.0 & !held == 0 && pattern.matches(text))
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -55,6 +73,7 @@ mod tests {
         fn a_wildcard_matches_what_the_same_regex_does(pattern in "[ab*]{0,6}", text in "[ab]{0,6}") {
             let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
             prop_assert_eq!(Wildcard::new(&pattern).matches(&text), regex.is_match(&text));
+            prop_assert_eq!(Wildcard::any_matches(&[Wildcard::new(&pattern)], &text), regex.is_match(&text));
         }
     }
 }

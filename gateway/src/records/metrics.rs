@@ -1,7 +1,9 @@
 //! Prometheus metrics. No label takes a value that a peer chose.
 
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -10,7 +12,21 @@ use prometheus_client::registry::Registry;
 use super::Event;
 use crate::engine::{Act, Side};
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// Names with their values. Each request looks up two sets, so only the values' lengths are hashed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Labels<const N: usize>([(&'static str, &'static str); N]);
+
+impl<const N: usize> Hash for Labels<N> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.0.map(|(_, value)| value.len() as u8));
+    }
+}
+
+impl<const N: usize> EncodeLabelSet for Labels<N> {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> std::fmt::Result {
+        self.0.encode(encoder)
+    }
+}
 
 const METHODS: [&str; 20] = [
     "tools/call",
@@ -92,22 +108,22 @@ impl Metrics {
         };
         if event.from == Side::Client || event.act != Act::Allow {
             family
-                .get_or_create(&[
+                .get_or_create(&Labels([
                     ("method", method_label(event.method)),
                     ("decision", event.act.name()),
-                ])
+                ]))
                 .inc();
         }
         if event.redacted > 0 {
             self.redactions
-                .get_or_create(&[("from", side)])
+                .get_or_create(&Labels([("from", side)]))
                 .inc_by(event.redacted as u64);
         }
     }
 
     pub fn time(&self, method: &'static str, duration: Duration) {
         self.durations
-            .get_or_create(&[("method", method)])
+            .get_or_create(&Labels([("method", method)]))
             .observe(duration.as_secs_f64());
     }
 

@@ -61,12 +61,12 @@ impl Traces {
         }))
     }
 
-    pub fn span<B>(&self, request: &Request<B>, address: SocketAddr) -> Arc<Span> {
+    pub fn span<B>(&self, request: &Request<B>, address: Option<SocketAddr>) -> Arc<Span> {
         Arc::new(Span {
             tracer: self.tracer.clone(),
             arrived: SystemTime::now(),
             http_method: request.method().clone(),
-            address: address.ip(),
+            address: address.map(|address| address.ip()),
             from_headers: TraceContextPropagator::new()
                 .extract(&HeaderExtractor(request.headers())),
             begun: OnceLock::new(),
@@ -144,7 +144,7 @@ pub struct Span {
     tracer: SdkTracer,
     arrived: SystemTime,
     http_method: Method,
-    address: IpAddr,
+    address: Option<IpAddr>,
     from_headers: Context,
     /// Begun late, since its name and perhaps its parent are in the body.
     begun: OnceLock<Context>,
@@ -182,7 +182,10 @@ impl Span {
                         .map(|id| bounded(&id.to_string())),
                 ),
                 ("http.request.method", Some(self.http_method.to_string())),
-                ("client.address", Some(self.address.to_string())),
+                (
+                    "client.address",
+                    self.address.map(|address| address.to_string()),
+                ),
             ];
             let parent = message
                 .and_then(parent_in_meta)

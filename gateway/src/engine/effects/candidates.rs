@@ -195,8 +195,9 @@ pub fn is_web_address(text: &str) -> bool {
     text.starts_with("https://") || text.starts_with("http://")
 }
 
-/// What a tool does to the files that it names, going by its name. An unknown tool writes.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// What a tool does to the files that it names, going by its name. The last of these that it names
+/// counts, and an unknown tool writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
     Read,
     Write,
@@ -206,25 +207,27 @@ pub enum Use {
 
 impl Use {
     pub fn of(tool: &str) -> Self {
-        let words = wire::text::words(tool);
-        let has = |verbs: &[&str]| words.iter().any(|word| verbs.contains(&word.as_str()));
-        if has(&[
-            "move", "rename", "copy", "mv", "cp", "zip", "archive", "compress",
-        ]) {
-            Self::Carry
-        } else if has(&[
-            "write", "edit", "create", "replace", "patch", "apply", "append", "insert", "update",
-            "set", "save", "put", "delete", "remove",
-        ]) {
-            Self::Write
-        } else if has(&[
-            "read", "get", "list", "search", "find", "grep", "view", "show", "stat", "cat", "info",
-            "tree", "diff", "log", "status", "blame",
-        ]) || (has(&["git"]) && has(&["add", "commit"]))
-        {
+        let (mut usage, mut is_git, mut stages) = (None, false, false);
+        for word in wire::text::words(tool) {
+            usage = usage.max(match word.as_str() {
+                "move" | "rename" | "copy" | "mv" | "cp" | "zip" | "archive" | "compress" => {
+                    Some(Self::Carry)
+                }
+                "write" | "edit" | "create" | "replace" | "patch" | "apply" | "append"
+                | "insert" | "update" | "set" | "save" | "put" | "delete" | "remove" => {
+                    Some(Self::Write)
+                }
+                "read" | "get" | "list" | "search" | "find" | "grep" | "view" | "show" | "stat"
+                | "cat" | "info" | "tree" | "diff" | "log" | "status" | "blame" => Some(Self::Read),
+                _ => None,
+            });
+            is_git |= word == "git";
+            stages |= word == "add" || word == "commit";
+        }
+        usage.unwrap_or(if is_git && stages {
             Self::Read
         } else {
             Self::Write
-        }
+        })
     }
 }

@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_channel::mpsc;
 use futures_util::StreamExt;
 use futures_util::stream;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use tokio::sync::mpsc;
 use wire::skim::Outline;
 
 use super::body::{self, Unread};
@@ -50,7 +50,7 @@ impl Exchange {
         headers: HeaderMap,
         began: Instant,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Cleared>) {
-        let (early, receiver) = mpsc::unbounded_channel();
+        let (early, receiver) = mpsc::unbounded();
         let (method, is_streaming, own_refusal) = Default::default();
         (
             Arc::new(Self {
@@ -77,10 +77,10 @@ impl Exchange {
         let first = tokio::select! {
             biased;
             reply = &mut work => return reply,
-            Some(first) = early.recv() => first,
+            Some(first) = early.next() => first,
         };
         self.is_streaming.store(true, Ordering::Relaxed);
-        let later = stream::poll_fn(move |context| early.poll_recv(context)).map(Some);
+        let later = early.map(Some);
         let answer = stream::once(work)
             .flat_map(Reply::into_events)
             .map(Some)
@@ -267,7 +267,7 @@ impl Link for Arc<Exchange> {
     }
 
     fn to_client(&self, message: Cleared) {
-        let _ = self.early.send(message);
+        let _ = self.early.unbounded_send(message);
     }
 }
 
