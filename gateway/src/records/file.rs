@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -12,12 +13,23 @@ use parking_lot::Mutex;
 use crate::policy::Audit;
 use crate::say;
 
+/// In a burst of lines, the file is looked at only this often, or after this share of its room.
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
+const LOOKS_PER_FILE: u64 = 100;
+
 pub struct Log {
     path: PathBuf,
-    file: Mutex<Arc<File>>,
+    open: Mutex<Open>,
     rotate_bytes: u64,
     keep_files: usize,
     failing: AtomicBool,
+}
+
+struct Open {
+    file: Arc<File>,
+    /// When the file was last seen in place and not full, and what this process has written since.
+    seen: Option<Instant>,
+    written: u64,
 }
 
 impl Log {
@@ -30,7 +42,11 @@ impl Log {
         }
         Ok(Self {
             path: path.to_owned(),
-            file: Mutex::new(Arc::new(file)),
+            open: Mutex::new(Open {
+                file: Arc::new(file),
+                seen: None,
+                written: 0,
+            }),
             rotate_bytes: settings.rotate_bytes.get(),
             keep_files: settings.keep_files,
             failing: AtomicBool::new(false),
@@ -45,7 +61,9 @@ impl Log {
             // The failed write may have left half a line.
             line.insert(0, b'\n');
         }
-        let outcome = self.current().and_then(|file| (&*file).write_all(&line));
+        let outcome = self
+            .file_for(line.len())
+            .and_then(|file| (&*file).write_all(&line));
         match (&outcome, was_failing) {
             (Err(error), false) => say!(
                 "cannot write the audit log `{}`, so decisions go unrecorded: {error}",
@@ -61,26 +79,37 @@ impl Log {
         outcome.is_ok()
     }
 
-    fn current(&self) -> io::Result<Arc<File>> {
-        let file = self.file.lock().clone();
+    fn file_for(&self, length: usize) -> io::Result<Arc<File>> {
+        let current = &mut *self.open.lock();
+        let is_fresh = current
+            .seen
+            .is_some_and(|seen| seen.elapsed() < LOOK_INTERVAL);
+        if !is_fresh || current.written >= self.rotate_bytes / LOOKS_PER_FILE {
+            if let Some(next) = self.successor(&current.file)? {
+                current.file = Arc::new(next);
+            }
+            (current.seen, current.written) = (Some(Instant::now()), 0);
+        }
+        current.written += length as u64;
+        Ok(current.file.clone())
+    }
+
+    /// A new file, if this one is full or was deleted.
+    fn successor(&self, file: &File) -> io::Result<Option<File>> {
         let facts = file.metadata()?;
         #[cfg(unix)]
         let deleted = facts.is_file() && std::os::unix::fs::MetadataExt::nlink(&facts) == 0;
         #[cfg(not(unix))]
         let deleted = false;
         if facts.len() < self.rotate_bytes && !deleted {
-            return Ok(file);
+            return Ok(None);
         }
-        let mut current = self.file.lock();
-        if Arc::ptr_eq(&current, &file) {
-            // Everyone who finds this file full queues on it, and only the first finds it still in place.
-            file.lock()?;
-            let rotated = self.set_aside(&facts);
-            file.unlock()?;
-            rotated?;
-            *current = Arc::new(open(&self.path)?);
-        }
-        Ok(current.clone())
+        // Every process that finds this file full queues on it, and only the first finds it still in place.
+        file.lock()?;
+        let rotated = self.set_aside(&facts);
+        file.unlock()?;
+        rotated?;
+        open(&self.path).map(Some)
     }
 
     fn set_aside(&self, full: &std::fs::Metadata) -> io::Result<()> {
@@ -180,6 +209,18 @@ mod tests {
             files.len(),
             files.concat().lines().map(str::to_owned).collect(),
         )
+    }
+
+    #[test]
+    fn a_log_that_was_deleted_is_begun_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("audit.jsonl");
+        let log = Log::open(&path, &Audit::default()).unwrap();
+        assert!(log.append("first".into()));
+        std::fs::remove_file(&path).unwrap();
+        std::thread::sleep(LOOK_INTERVAL);
+        assert!(log.append("second".into()));
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "second\n");
     }
 
     #[test]
