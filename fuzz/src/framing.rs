@@ -1,16 +1,21 @@
 //! JSON-RPC frames, event streams and stdio lines.
 
 use serde_json::{Value, json};
-use wire::json::Patch;
+use wire::json::{Patch, without_lone_surrogates};
 use wire::rpc::Frame;
-use wire::skim::Outline;
+use wire::skim::{Outline, Skimmer};
 use wire::{lines, sse};
 
 const LIMIT: usize = 200;
 
 /// What is accepted means the same to another parser, to the skimmer, and after framing or an edit.
 pub fn frames(input: &[u8]) {
-    Outline::of(input);
+    let mut skimmer = Skimmer::default();
+    input.chunks(3).for_each(|piece| skimmer.feed(piece));
+    assert_eq!(skimmer.outline, Outline::of(input));
+    if let Some(mended) = without_lone_surrogates(input) {
+        assert!(Frame::parse(input, 32).is_err() && without_lone_surrogates(&mended).is_none());
+    }
     let Ok(frame) = Frame::parse(input, 32) else {
         return;
     };

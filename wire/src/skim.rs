@@ -42,8 +42,9 @@ pub struct Skimmer {
 }
 
 impl Skimmer {
-    pub fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        while let Some((&byte, rest)) = self.skip_text(bytes).split_first() {
+            bytes = rest;
             if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
                 self.escaped = !self.escaped && byte == b'\\';
@@ -68,8 +69,20 @@ impl Skimmer {
         }
     }
 
+    /// Most of a large message is the inside of strings, of which only the ends matter.
+    fn skip_text<'b>(&self, bytes: &'b [u8]) -> &'b [u8] {
+        if !self.in_string || self.escaped || self.is_keeping() {
+            return bytes;
+        }
+        &bytes[memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len())..]
+    }
+
+    fn is_keeping(&self) -> bool {
+        self.depth == 1 && self.token.len() < LONGEST_MEMBER
+    }
+
     fn keep(&mut self, byte: u8) {
-        if self.depth == 1 && self.token.len() < LONGEST_MEMBER {
+        if self.is_keeping() {
             self.token.push(byte);
         }
     }
