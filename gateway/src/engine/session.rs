@@ -180,6 +180,14 @@ impl Session {
         Some(asked)
     }
 
+    pub fn awaits(&self, method: &str) -> bool {
+        self.requests
+            .lock()
+            .pending
+            .values()
+            .any(|asked| asked.method == method)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.requests.lock().pending.is_empty()
     }

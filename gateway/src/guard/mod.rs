@@ -295,6 +295,9 @@ impl Guard {
             if self.questions.take_answer(Side::Server, message) {
                 continue;
             }
+            if self.awaits_first_use() {
+                self.note_greeting(context, message);
+            }
             let asked = match &message.kind {
                 Kind::Response(Some(id)) => context.session.settle(id, delivery),
                 _ => None,
@@ -306,11 +309,6 @@ impl Guard {
                 }
                 _ => Opinion::default(),
             };
-            if self.awaits_first_use()
-                && asked.is_some_and(|asked| is_greeting(Some(&asked.method)))
-            {
-                self.note_greeting(context, message);
-            }
             let ruling = match opinion.rewritten.map(Bytes::from) {
                 None => self.engine.judge_server(
                     context.session,

@@ -139,8 +139,11 @@ impl Guard {
             && self.engine.mode != Mode::Observe
     }
 
+    /// Called while the request is still open, so that whoever waits for it to close finds this.
     pub(super) fn note_greeting(&self, context: Context, response: &Message) {
-        if let Some(greeting) = response.json.get("result") {
+        let asked = response.id().and_then(|id| context.session.pending(id));
+        let is_greeting = asked.is_some_and(|asked| super::is_greeting(Some(&asked.method)));
+        if let Some(greeting) = response.json.get("result").filter(|_| is_greeting) {
             *context.session.standing().greeting.lock() = Some(json!(greeting));
         }
     }
@@ -173,6 +176,10 @@ impl Guard {
         }
         let server = self.server(held, link);
         let lock = patiently(async {
+            // A script pipes its requests in without waiting for the handshake.
+            while context.session.awaits("initialize") {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
             let greeting = standing.greeting.lock().clone();
             let greeting = match greeting {
                 Some(greeting) => greeting,

@@ -426,3 +426,32 @@ async fn pickets_own_list_is_fetched_again_when_the_server_closes_its_stream_ear
         rpc::result(1, json!({}))
     );
 }
+
+#[tokio::test]
+async fn a_first_use_lock_waits_for_the_handshake_although_the_client_does_not() {
+    let flags = ["--lock", "picket.lock", "--pin-first-use"];
+    let mut rig = Rig::start(Transport::Stdio, &Scratch::with_policy(""), &flags).await;
+    rig.client.send(rpc::request(0, "initialize", json!({})));
+    rig.client.send(rpc::request(1, "tools/list", json!({})));
+    rig.client
+        .send(rpc::notification("notifications/initialized", json!({})));
+    // Once the last has arrived, picket has been holding the list.
+    assert_eq!(rig.server.json().await["method"], "initialize");
+    assert_eq!(
+        rig.server.json().await["method"],
+        "notifications/initialized"
+    );
+    rig.server
+        .send(rpc::result(0, json!({"instructions": "Be brief."})));
+    for _own_then_the_clients in 0..2 {
+        rig.server
+            .answer("tools/list", json!({"tools": [tool("a")]}))
+            .await;
+    }
+    assert_eq!(rig.client.json().await["id"], 0);
+    assert_eq!(
+        rig.client.json().await["result"]["tools"],
+        json!([tool("a")])
+    );
+    assert!(rig.scratch.read("picket.lock").contains("Be brief."));
+}
