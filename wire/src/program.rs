@@ -25,6 +25,8 @@ pub fn print(text: &str) -> io::Result<()> {
 
 pub fn print_completions(shell: Shell, mut command: clap::Command) -> io::Result<()> {
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    print(&String::from_utf8_lossy(&script))
+    clap_complete::generate(shell, &mut command, &name, &mut script);
+    // For bash, clap_complete 4.6 spells a hyphen in the program's name in two ways, and so completes no flag.
+    let [wrong, right] = ["__subcmd__", "__"].map(|hyphen| name.replace('-', hyphen));
+    print(&String::from_utf8_lossy(&script).replace(&wrong, &right))
 }

@@ -374,3 +374,18 @@ fn completions_offer_the_commands_of_the_manual_and_no_hidden_one() {
         );
     }
 }
+
+#[test]
+fn bash_completes_a_flags_values() {
+    let typed =
+        "COMP_WORDS=(mcp-matrix run --suite ''); COMP_CWORD=3; _mcp__matrix mcp-matrix '' --suite";
+    let script = format!(
+        "{}\n{typed}; echo ${{COMPREPLY[*]}}",
+        Project::new().succeed("completions bash")
+    );
+    let output = std::process::Command::new("bash")
+        .args(["-c", &script])
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "core full\n");
+}
