@@ -44,7 +44,9 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// Whether the call's relative paths may be meant against it, as a `filename` is against a `path`.
     pub fn may_be_folder(&self) -> bool {
-        self.key == Key::Folder || (self.stands_alone && self.is_surely_path)
+        let is_path =
+            self.key.is_path() || (self.is_surely_path && self.text.len() <= LONGEST_PATH);
+        self.key == Key::Folder || (self.stands_alone && is_path)
     }
 
     /// Whether carrying it would carry a home folder, if it is one. Files are moved into that all the time.

@@ -1,21 +1,23 @@
 //! Judges a call by what it would do, which no rewording changes: the files it names, whether it
 //! runs commands, and whether its client has taken in outside content.
 
+mod budget;
 mod candidates;
 mod disguises;
 mod patterns;
 mod resolve;
 pub mod signatures;
+mod spellings;
 #[cfg(test)]
 mod tests;
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
 
 use wire::json::Json;
 
 use super::{Asked, Finding, Session, quoted};
 use crate::policy::{Action, Exec, Names, Policy, Taint};
+use budget::Budget;
 pub(super) use candidates::is_web_address;
 use candidates::{Candidate, Use};
 use patterns::Patterns;
@@ -30,9 +32,6 @@ pub trait Host: Send + Sync {
 
 const AFTER_TAINT: &str = "after the client took in outside content";
 const MAX_ROOTS: usize = 32;
-/// Each path is tried against each folder. With more folders than `FEW_FOLDERS`, the pairs are bounded.
-const MAX_PAIRS: usize = 100_000;
-const FEW_FOLDERS: usize = 4;
 
 pub struct Effects {
     place: Place,
@@ -129,11 +128,14 @@ impl Effects {
         if candidates.is_empty() {
             return Vec::new();
         }
-        let folders = match folders_for(session, &candidates) {
-            Ok(folders) => folders,
-            Err(finding) => return vec![finding],
-        };
-        let resolver = self.place.resolver(&*self.host, &self.bases, &folders);
+        // A relative path may be meant against a root of the client or a folder named beside it.
+        let mut folders = session.standing().roots.lock().clone();
+        let named =
+            (candidates.iter()).filter(|found| candidates.len() > 1 && found.may_be_folder());
+        folders.extend(named.map(|found| found.text.to_owned()));
+        let resolver =
+            self.place
+                .resolver(&*self.host, &self.bases, &folders, Budget::for_a_call());
         let (usage, tainted) = (usage(), LazyCell::new(|| self.is_tainted(session)));
         let mut findings: Vec<Finding> = Vec::new();
         for candidate in &candidates {
@@ -161,6 +163,10 @@ impl Effects {
                 if findings.iter().all(|earlier| earlier.rule != finding.rule) {
                     findings.push(finding);
                 }
+            }
+            if resolver.budget.is_spent() {
+                let reason = "the call names too many or too tangled paths to check; split it";
+                return vec![Finding::deny("paths", reason)];
             }
         }
         findings
@@ -274,21 +280,4 @@ impl Effects {
     fn is_tainted(&self, session: &Session) -> bool {
         self.host.is_tainted(&session.standing().client)
     }
-}
-
-/// What a relative path may be meant against: the client's roots, and the folders named beside it.
-fn folders_for(session: &Session, candidates: &[Candidate]) -> Result<Vec<String>, Finding> {
-    let named = (candidates.iter()).filter(|found| candidates.len() > 1 && found.may_be_folder());
-    let named = BTreeSet::from_iter(named.map(|found| found.text));
-    if named.len() > FEW_FOLDERS && named.len() * candidates.len() > MAX_PAIRS {
-        let reason = format!(
-            "the call names {} folders and {} paths, which is too many to check; split it",
-            named.len(),
-            candidates.len()
-        );
-        return Err(Finding::deny("paths", reason));
-    }
-    let mut folders = session.standing().roots.lock().clone();
-    folders.extend(named.into_iter().map(str::to_owned));
-    Ok(folders)
 }

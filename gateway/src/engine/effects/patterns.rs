@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::Host;
+use super::budget::Budget;
 use super::resolve::{Names, Place, fold};
 use crate::policy::Wildcard;
 
@@ -24,7 +25,7 @@ struct Pattern {
 impl Patterns {
     pub fn new<'a>(written: impl Iterator<Item = &'a str>, place: &Place, host: &dyn Host) -> Self {
         let root = [Names::new()];
-        let resolver = place.resolver(host, &root, &[]);
+        let resolver = place.resolver(host, &root, &[], Budget::unlimited());
         let mut patterns = Self::default();
         for written in written {
             let text = if place.is_windows {

@@ -9,14 +9,11 @@ use std::collections::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Host;
-use super::candidates::{Candidate, unwrapped};
-use crate::engine::arguments::decodings;
+use super::budget::Budget;
+use super::candidates::Candidate;
 
 /// Linux gives up after as many.
 const MAX_LINKS: usize = 40;
-const MAX_VARIABLE_NAME: usize = 128;
-/// Expansion stops here, so that a short argument cannot become a huge path.
-const MAX_EXPANSION: usize = 1 << 20;
 
 /// Where the server runs.
 #[derive(Debug, Default, Clone)]
@@ -45,6 +42,7 @@ pub struct Resolver<'a> {
     place: &'a Place,
     host: &'a dyn Host,
     bases: Cow<'a, [Names]>,
+    pub budget: Budget,
 }
 
 impl Place {
@@ -54,18 +52,25 @@ impl Place {
         host: &'a dyn Host,
         bases: &'a [Names],
         more: &[String],
+        budget: Budget,
     ) -> Resolver<'a> {
         let mut resolver = Resolver {
             place: self,
             host,
             bases: Cow::Borrowed(bases),
+            budget,
         };
         let mut added = Vec::new();
-        for spelling in more.iter().flat_map(|folder| self.spellings(folder)) {
+        for spelling in more
+            .iter()
+            .flat_map(|folder| self.spellings(folder, &resolver.budget))
+        {
             resolver.resolve(&spelling, false, &mut added);
         }
         for base in added {
-            if !resolver.bases.contains(&base) {
+            if resolver.budget.spend(resolver.bases.len()).is_some()
+                && !resolver.bases.contains(&base)
+            {
                 resolver.bases.to_mut().push(base);
             }
         }
@@ -81,89 +86,12 @@ impl Place {
     pub fn bases(&self, host: &dyn Host) -> Vec<Names> {
         let folders: Vec<_> = self.folders.iter().chain(&self.home).cloned().collect();
         let mut bases = self
-            .resolver(host, &[Names::new()], &folders)
+            .resolver(host, &[Names::new()], &folders, Budget::unlimited())
             .bases
             .into_owned();
         // The root was only needed to resolve them, unless it is all there is.
         bases.drain(..usize::from(bases.len() > 1 && !folders.iter().any(|folder| folder == "/")));
         bases
-    }
-
-    /// The text as given, and as each kind of server would rewrite it.
-    fn spellings(&self, text: &str) -> Vec<String> {
-        let mut spellings = vec![text.to_owned()];
-        let mut also = |rewrite: &dyn Fn(&str) -> Option<String>| {
-            for position in 0..spellings.len() {
-                if let Some(new) =
-                    rewrite(&spellings[position]).filter(|new| !spellings.contains(new))
-                {
-                    spellings.push(new);
-                }
-            }
-        };
-        also(&|text| {
-            let bare = unwrapped(text.split('\0').next()?);
-            (bare.len() < text.len()).then(|| bare.to_owned())
-        });
-        also(&|text| {
-            file_url_path(text)
-                .or_else(|| revision_path(text))
-                .map(str::to_owned)
-        });
-        also(&|text| decodings(text).skip(1).last().map(Cow::into_owned));
-        also(&|text| self.expand(text));
-        also(&|text| (!self.is_windows && text.contains('\\')).then(|| text.replace('\\', "/")));
-        also(&|text| (!text.is_ascii()).then(|| text.nfc().collect()));
-        also(&|text| (!text.is_ascii()).then(|| text.nfd().collect()));
-        spellings
-    }
-
-    /// Expands `$NAME`, `${NAME}`, `%NAME%` and a leading `~`.
-    pub fn expand(&self, text: &str) -> Option<String> {
-        if !text.starts_with('~') && !text.contains(['$', '%']) {
-            return None;
-        }
-        let (mut out, mut rest) = (String::new(), text);
-        while let Some(start) = rest.find(['$', '%']).filter(|_| out.len() < MAX_EXPANSION) {
-            let (value, length) = self
-                .variable(&rest[start..])
-                .unwrap_or((&rest[start..=start], 1));
-            out.extend([&rest[..start], value]);
-            rest = &rest[start + length..];
-        }
-        out.push_str(rest);
-        let (Some(after), Some(home)) = (out.strip_prefix('~'), &self.home) else {
-            return Some(out);
-        };
-        // `~name` is read as this home too: its rules are the ones to hold against any home.
-        Some(format!(
-            "{home}{}",
-            after.find(['/', '\\']).map_or("", |end| &after[end..])
-        ))
-    }
-
-    /// The value of the variable at the start of `text`, and the length of its spelling.
-    fn variable(&self, text: &str) -> Option<(&str, usize)> {
-        let (open, close) = [("${", "}"), ("$env:", ""), ("$", ""), ("%", "%")]
-            .into_iter()
-            .find(|(open, _)| text.starts_with(open))?;
-        let rest = &text[open.len()..];
-        let length = rest
-            .bytes()
-            .take(MAX_VARIABLE_NAME)
-            .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-            .count();
-        let name = Some(&rest[..length]).filter(|_| rest[length..].starts_with(close))?;
-        let value = (self
-            .variables
-            .get(name)
-            .or_else(|| self.variables.get(&name.to_ascii_uppercase())))
-        .or(self.home.as_ref().filter(|_| {
-            ["HOME", "USERPROFILE"]
-                .iter()
-                .any(|home| name.eq_ignore_ascii_case(home))
-        }))?;
-        Some((value, open.len() + length + close.len()))
     }
 
     /// The root that `text` starts from, if it is absolute, and the names after it.
@@ -223,26 +151,6 @@ fn windows_name(name: &str) -> &str {
     }
 }
 
-/// The path in git's `HEAD~3:path` or scp's `host:path`.
-fn revision_path(text: &str) -> Option<&str> {
-    let (revision, path) = text.split_once(':')?;
-    (revision.len() != 1 && !path.starts_with("//") && !text.contains(char::is_whitespace))
-        .then_some(path)
-}
-
-fn file_url_path(text: &str) -> Option<&str> {
-    let rest = text
-        .get(5..)
-        .filter(|_| text[..5].eq_ignore_ascii_case("file:"))?;
-    let rest = rest.split(['?', '#']).next()?;
-    let rest = rest.strip_prefix("//").unwrap_or(rest);
-    Some(
-        rest.get(9..)
-            .filter(|_| rest[..9].eq_ignore_ascii_case("localhost"))
-            .unwrap_or(rest),
-    )
-}
-
 impl Resolver<'_> {
     /// Each as folded names, to be compared with patterns.
     pub fn readings(&self, candidate: &Candidate) -> Vec<Names> {
@@ -265,14 +173,17 @@ impl Resolver<'_> {
 
     fn unfolded_readings(&self, candidate: &Candidate) -> Vec<Names> {
         let mut paths = Vec::new();
-        for spelling in self.place.spellings(candidate.text) {
+        for spelling in self.place.spellings(candidate.text, &self.budget) {
             self.resolve(&spelling, candidate.must_exist, &mut paths);
         }
         paths
     }
 
-    pub fn resolve(&self, text: &str, must_exist: bool, paths: &mut Vec<Names>) {
+    /// `None` if the budget ran out.
+    pub fn resolve(&self, text: &str, must_exist: bool, paths: &mut Vec<Names>) -> Option<()> {
         for base in self.bases.iter() {
+            self.budget.spend(base.len())?;
+            self.budget.spend_on_text(text)?;
             let (root, names) = self.place.split(text, base);
             let start = root.as_ref().unwrap_or(base);
             if must_exist
@@ -280,7 +191,7 @@ impl Resolver<'_> {
             {
                 continue;
             }
-            self.walk(start.clone(), &names, paths);
+            self.walk(start.clone(), &names, paths)?;
             if names.contains(&"..") {
                 let tidied = joined(start.clone(), &names);
                 let (root, names) = tidied.split_at(tidied.len().min(self.place.is_windows.into()));
@@ -288,16 +199,17 @@ impl Resolver<'_> {
                     root.to_vec(),
                     &names.iter().map(String::as_str).collect::<Vec<_>>(),
                     paths,
-                );
+                )?;
             }
             if root.is_some() {
-                return;
+                break;
             }
         }
+        Some(())
     }
 
     /// Follows links as the kernel would, also dangling ones, through which a write creates the target.
-    fn walk(&self, mut here: Names, names: &[&str], paths: &mut Vec<Names>) {
+    fn walk(&self, mut here: Names, names: &[&str], paths: &mut Vec<Names>) -> Option<()> {
         let mut ahead: Vec<Cow<str>> = names
             .iter()
             .rev()
@@ -317,9 +229,13 @@ impl Resolver<'_> {
                 };
                 continue;
             }
+            self.budget.spend_on_look_up()?;
             match self.entry(&here) {
                 Entry::Link(target) if links < MAX_LINKS => {
                     links += 1;
+                    ahead
+                        .iter()
+                        .try_for_each(|name| self.budget.spend_on_text(name))?;
                     paths.push(joined(here.clone(), ahead.iter().rev()));
                     here.pop();
                     let (root, names) = self.place.split(&target, &here);
@@ -336,6 +252,7 @@ impl Resolver<'_> {
             }
         }
         paths.push(here);
+        Some(())
     }
 
     fn entry(&self, names: &[String]) -> Entry {

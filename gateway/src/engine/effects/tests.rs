@@ -212,7 +212,24 @@ fn no_number_of_decoy_folders_hides_the_real_one() {
     };
     assert_eq!(rule(50, "gcloud/x"), Some("paths.deny"));
     assert_eq!(rule(50, "notes/x"), None);
-    assert_eq!(rule(400, "notes/x"), Some("paths"));
+    assert_eq!(rule(3000, "notes/x"), Some("paths"));
+}
+
+#[test]
+fn a_path_whose_readings_multiply_is_refused_and_a_large_picture_is_not() {
+    let tangled = format!(" file:loop/%41/$HOME/é\\/../{} ", "a/".repeat(100_000));
+    assert_eq!(
+        action(&unix(), "read", json!({"path": tangled})),
+        Action::Deny
+    );
+    let picture = format!(
+        "data:image/png;base64, {}",
+        ("A".repeat(63) + "/").repeat(100_000)
+    );
+    assert_eq!(
+        action(&unix(), "show", json!({"image": picture, "name": "a.png"})),
+        Action::Allow
+    );
 }
 
 #[test]
