@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use prost::{Enumeration, Message, Oneof};
 
-pub const SERVICE: &str = "agentgateway.dev.ext_mcp.ExtMcp";
 pub const CHECK_REQUEST: &str = "/agentgateway.dev.ext_mcp.ExtMcp/CheckRequest";
 pub const CHECK_RESPONSE: &str = "/agentgateway.dev.ext_mcp.ExtMcp/CheckResponse";
 

@@ -36,7 +36,8 @@ pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
     let report = scan.render(args.format)?;
     match &args.output {
         Some(file) => {
-            wire::file::write_atomic(file, report.as_bytes(), wire::file::Readers::Anyone)
+            // Not by rename: the file may be mounted by itself, as into a container.
+            std::fs::write(file, report)
                 .with_context(|| format!("cannot write `{}`", file.display()))?;
             print(&scan.summary())?;
         }

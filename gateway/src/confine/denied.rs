@@ -24,26 +24,29 @@ pub fn find(
         machine::place(&[], []),
         Box::new(Machine::new(policy)),
     );
-    let is_denied = |path: &Path| {
+    let denying = |path: &Path| {
         // A folder named `.env` is a virtual environment.
         (rules.denying(&path.to_string_lossy()))
-            .is_some_and(|pattern| pattern.ends_with("/**") || !path.is_dir())
+            .filter(|pattern| pattern.ends_with("/**") || !path.is_dir())
     };
     // Rooted patterns also reach into the system's folders and the runtime's, which are not walked.
     let rooted = (policy.paths.deny.iter().flatten()).flat_map(|PathPattern(pattern)| {
         matching(&locate(pattern.trim_end_matches("/**").as_ref()))
     });
-    let mut found = Vec::from_iter(rooted.filter(|path| is_denied(path) && !listed.contains(path)));
-    // Listing a denied folder itself is how the user shows it.
-    for folder in listed.iter().filter(|folder| !is_denied(folder)) {
-        let is_ours = |path: &Path| {
+    let mut found =
+        Vec::from_iter(rooted.filter(|path| denying(path).is_some() && !listed.contains(path)));
+    for folder in listed {
+        // Listing a denied folder itself is how the user shows it.
+        let waived = denying(folder);
+        let is_denied = |path: &Path| denying(path).is_some_and(|pattern| Some(pattern) != waived);
+        let is_walked = |path: &Path| {
             !listed.iter().any(|other| other == path)
                 && !NOT_WALKED.iter().any(|own| path == Path::new(own))
         };
         let mut entries = WalkDir::new(folder)
             .min_depth(1)
             .into_iter()
-            .filter_entry(|entry| is_ours(entry.path()));
+            .filter_entry(|entry| is_walked(entry.path()));
         while let Some(entry) = entries.next() {
             // What picket cannot list, the server cannot either.
             let Ok(entry) = entry else { continue };

@@ -278,3 +278,16 @@ async fn a_named_pipe_in_a_read_only_folder_takes_no_message_out() {
         "listed"
     );
 }
+
+#[tokio::test]
+async fn a_denied_folder_that_is_listed_itself_is_shown() {
+    let Some(scratch) = home("confine: {read: [., .ssh]}").await else {
+        return;
+    };
+    scratch.write(".ssh/known_hosts", "listed");
+    let mut client = Client::of_probe(&scratch);
+    assert_eq!(
+        client.step(json!({"read": ".ssh/known_hosts"})).await,
+        "listed"
+    );
+}
