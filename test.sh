@@ -6,6 +6,7 @@ cd "$(dirname "$0")"
 . scripts/prerequisites.sh
 
 need_testbed
+need ps procps procps-ng
 need python3 python3
 scripts/official.sh
 exec cargo test --workspace --locked "$@"

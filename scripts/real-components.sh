@@ -32,7 +32,6 @@ need_real_components() {
   fi
 
   need ip iproute2 iproute
-  need ps procps procps-ng
   need runc runc
   need podman podman
   [ -x /usr/sbin/iptables ] || need iptables iptables
