@@ -169,9 +169,12 @@ fn candidate(text: &str, key: Key, stands_alone: bool) -> Option<Candidate<'_>> 
 
 /// Whether no reading of the text is short enough to be opened, as with a picture in base64.
 fn is_too_long(text: &str) -> bool {
-    let may_shrink = text.contains("..") || text.contains(['\0', '%', '$', '~', '?', '#', ':']);
+    // What stands before the first colon may be a scheme or a revision, and so does not count.
+    let rest = text.split_once(':').map_or(text, |(_, rest)| rest);
+    let may_shrink =
+        text.contains("..") || text.contains(['\0', '%', '$', '~', '?', '#']) || rest.contains(':');
     !may_shrink
-        && text
+        && rest
             .bytes()
             .filter(u8::is_ascii_alphanumeric)
             .nth(LONGEST_PATH)

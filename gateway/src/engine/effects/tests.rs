@@ -223,8 +223,8 @@ fn a_path_whose_readings_multiply_is_refused_and_a_large_picture_is_not() {
         Action::Deny
     );
     let picture = format!(
-        "data:image/png;base64, {}",
-        ("A".repeat(63) + "/").repeat(100_000)
+        "data:image/png;base64,{}",
+        ("A".repeat(15) + "/").repeat(500_000)
     );
     assert_eq!(
         action(&unix(), "show", json!({"image": picture, "name": "a.png"})),
