@@ -226,12 +226,13 @@ impl Search<'_> {
     /// A part that is a link is followed only to its like, or a server could ship one that leads anywhere.
     fn parts(&mut self, root: &Path, parts: &[&str]) {
         let real = |path: &Path| Some(resolve(path).ok()?.path);
-        let all = || parts.iter().flat_map(|part| matching(&root.join(part)));
         let Some(real_root) = real(root) else { return };
-        let places: Vec<_> = all()
+        let all = Vec::from_iter(parts.iter().flat_map(|part| matching(&root.join(part))));
+        let places: Vec<_> = all
+            .iter()
             .filter_map(|path| Some(real_root.join(path.strip_prefix(root).ok()?)))
             .collect();
-        for path in all() {
+        for path in all {
             let are_packages =
                 |target: &Path| target.ends_with("node_modules") && path.ends_with("node_modules");
             if real(&path).is_some_and(|target| places.contains(&target) || are_packages(&target)) {
