@@ -13,13 +13,12 @@ use wire::text::causes;
 
 use super::binding::Content;
 use super::flights::Call;
-use crate::engine::Finding;
+use crate::engine::{Finding, MASK};
 use crate::http::headers::remove_per_hop;
 use crate::policy::{self, Policy};
 
 pub const RULE: &str = "confine.routes";
 const PATIENCE: Duration = Duration::from_secs(300);
-const MASK: &[u8] = b"[REDACTED]";
 
 pub struct Route {
     pub name: String,
@@ -165,7 +164,7 @@ fn masked(body: Bytes, secret: &[u8]) -> Bytes {
     let (mut clean, mut copied) = (Vec::new(), 0);
     for start in memchr::memmem::find_iter(&body, secret) {
         clean.extend_from_slice(&body[copied..start]);
-        clean.extend_from_slice(MASK);
+        clean.extend_from_slice(MASK.as_bytes());
         copied = start + secret.len();
     }
     if copied == 0 {

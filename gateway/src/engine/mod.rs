@@ -29,6 +29,7 @@ pub use client::{Known, Step};
 pub use consent::Consent;
 pub use decision::{Act, Decision, Finding};
 pub use effects::{Effects, Entry, Host, Place, signatures};
+pub use redact::MASK;
 pub use session::{Admission, Asked, Delivery, Session};
 use wire::text::quoted;
 

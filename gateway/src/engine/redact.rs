@@ -9,6 +9,9 @@ use std::collections::HashSet;
 use serde::de::IgnoredAny;
 use wire::json::fold_key;
 
+/// Stands where a secret was.
+pub const MASK: &str = "[REDACTED]";
+/// [`MASK`] as a JSON string.
 const REDACTED: &str = "\"[REDACTED]\"";
 /// Schemas name fields without holding their values, and the server's state must come back whole.
 const LEFT_ALONE: [&str; 4] = [

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use url::Url;
 
-const MASK: &str = "[REDACTED]";
+use crate::engine::MASK;
+
 const SECRET_ENDINGS: [&str; 11] = [
     "token",
     "key",
